@@ -16,24 +16,26 @@ from urllib.parse import urlsplit
 HOST = "127.0.0.1"
 PATIENCE = 150  # seconds; a JVM starts slowly on a loaded machine
 
-_claims = []
-
 
 def free_port():
     """A port that nothing listens on, and that no other call returns while this process lives."""
     while True:
         # Below the ephemeral range, so no outgoing connection takes it while its server is down.
         port = 10_000 + secrets.randbelow(22_000)
-        claim = socket.socket(socket.AF_UNIX)
+        if claim_port(port):
+            return port
+
+
+def claim_port(port):
+    """Keeps `free_port` in every process from returning this port. False if it is already taken."""
+    with socket.socket(socket.AF_UNIX) as claim, socket.socket() as probe:
         try:
             claim.bind(f"\0outbox-port-{port}")
-            with socket.socket() as probe:
-                probe.bind((HOST, port))
+            probe.bind((HOST, port))
         except OSError:
-            claim.close()
-        else:
-            _claims.append(claim.detach())
-            return port
+            return False
+        claim.detach()  # held until this process ends
+        return True
 
 
 def listens(port):
