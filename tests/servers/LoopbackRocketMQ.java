@@ -36,20 +36,11 @@ public class LoopbackRocketMQ extends ProxyStartup {
         var server = GrpcServerBuilder.newBuilder(createServerExecutor(), port, new TlsCertificateManager())
             .addService(application)
             .configInterceptor()
-            .shutdownTime(1, java.util.concurrent.TimeUnit.SECONDS)
             .build();
 
-        broker.start();
+        broker.start();  // it adds its own shutdown hook
         application.start();
         server.start();
-        Runtime.getRuntime().addShutdownHook(new Thread(() -> {
-            try {
-                server.shutdown();
-                broker.shutdown();
-            } catch (Exception error) {
-                error.printStackTrace();
-            }
-        }));
     }
 
     private static Field field(Class<?> owner, String name) throws NoSuchFieldException {

@@ -1,7 +1,7 @@
 """Outlives a server's owner for long enough to end its processes and remove its folder.
 
 Run as `janitor.py OWNER_PID FOLDER`. Each line of input replaces the list of process groups to
-end, written as PID:SIGNAL words.
+end, written as PID:SIGNAL words. A full stop says that the owner has finished.
 """
 
 import os
@@ -14,16 +14,16 @@ from contextlib import suppress
 
 
 def outlive(owner):
-    """Returns the last line that the owner wrote before it closed the pipe or died."""
+    """Returns the last line that the owner wrote before it finished or died."""
     written = b"\n"
-    while True:
+    while not written.endswith(b"."):
         if select.select([0], [], [], 0.5)[0]:
             if not (chunk := os.read(0, 4096)):
                 break
             written += chunk
         elif os.getppid() != owner:  # a fork of the owner may hold the pipe open
             break
-    return written.decode().splitlines()[-1]
+    return written.decode().removesuffix(".").splitlines()[-1]
 
 
 def end(group, first_signal):

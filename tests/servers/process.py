@@ -111,7 +111,7 @@ class Server:
     def close(self):
         self.kill()
         if self.folder:
-            self._janitor.communicate()
+            self._janitor.communicate(b".")
             self.folder = None
 
     def log(self):

@@ -104,7 +104,6 @@ class RocketBroker(Server):
             "autoCreateTopicEnable": "false",
             "flushDiskType": "SYNC_FLUSH",
             "brokerFastFailureEnable": "false",  # it sheds requests on a merely busy machine
-            "timerWheelEnable": "false",
             "mappedFileSizeCommitLog": 2**26,
             "maxHashSlotNum": 10_000,
             "maxIndexNum": 400_000,
