@@ -1,0 +1,120 @@
+"""Calls the application's handlers, in the relay's process."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from inspect import iscoroutinefunction
+from pathlib import PurePath
+from traceback import walk_tb
+
+from outbox.domain.delivery import (
+    ACKNOWLEDGED,
+    Acknowledged,
+    Delivery,
+    Invalid,
+    Limits,
+    Outcome,
+    Refused,
+    Unavailable,
+)
+from outbox.domain.errors import InvalidMessageError, PermanentError
+from outbox.domain.handlers import DEFAULT_TIMEOUT, Handlers, Registration, Task, call
+from outbox.domain.payload import encode_json
+from outbox.domain.status import Role
+from outbox.domain.text import describe
+
+MAX_RESULT_BYTES = 64 * 1024
+
+_BUSY = Unavailable("every slot of the handler is taken by a call that is still running")
+_STILL_RUNNING = Unavailable("the handler's last call for this message timed out and is still running")
+_CANCELLED = Refused("the handler was cancelled")
+
+
+class HandlerNotifier:
+    def __init__(
+        self, handlers: Handlers, results_of: Callable[[str], Awaitable[Mapping[str, object]]]
+    ) -> None:
+        self._handlers = handlers
+        self._results_of = results_of
+        # By handler and task id. A call stays here until it really ends, which may be after its time-out.
+        self._running = defaultdict[str, dict[str, asyncio.Task[Outcome]]](dict)
+
+    def limits(self, destination: str) -> Limits:
+        if handler := self._handlers.registered(destination.removeprefix("handler:")):
+            return Limits(batch=1, concurrency=handler.concurrency, timeout=handler.timeout)
+        return Limits(batch=1, concurrency=1, timeout=DEFAULT_TIMEOUT)
+
+    async def send(self, batch: Sequence[Delivery], timeout: float) -> list[Outcome]:
+        if len(batch) == 1:
+            return [await self._send(batch[0], timeout)]
+        return await asyncio.gather(*(self._send(message, timeout) for message in batch))
+
+    async def close(self) -> None:
+        if calls := [running for calls in self._running.values() for running in calls.values()]:
+            for running in calls:
+                running.cancel()
+            await asyncio.wait(calls, timeout=1)
+
+    async def _send(self, message: Delivery, timeout: float) -> Outcome:
+        name = message.destination.removeprefix("handler:")
+        if not (handler := self._handlers.registered(name)):
+            return Unavailable(f"the handler {name!r} is not configured in this relay")
+        now = asyncio.get_running_loop().time
+        deadline = now() + timeout
+        results: Mapping[str, object] = {}
+        if message.role == Role.STEP:
+            try:
+                async with asyncio.timeout_at(deadline):
+                    results = await self._results_of(message.task_id)
+            except Exception as error:
+                return Unavailable(f"the results of earlier steps cannot be read: {describe(error)}")
+
+        calls = self._running[name]
+        if message.task_id in calls:
+            return _STILL_RUNNING
+        # Waiting for a slot would eat into this message's time, and cost it an attempt.
+        if len(calls) >= handler.concurrency:
+            return _BUSY
+        running = calls[message.task_id] = asyncio.create_task(_run(handler, message, results))
+        running.add_done_callback(lambda _: calls.pop(message.task_id))
+        try:
+            done, _ = await asyncio.wait([running], timeout=deadline - now())
+        finally:
+            # A thread cannot be stopped, so its task is left to hold the slot.
+            if iscoroutinefunction(handler.function):
+                running.cancel()
+        if not done:
+            return Refused(f"the handler timed out after {timeout:g} s")
+        return _CANCELLED if running.cancelled() else running.result()
+
+
+async def _run(handler: Registration, message: Delivery, results: Mapping[str, object]) -> Outcome:
+    headers = dict(message.headers or {})
+    task = Task(message.task_id, message.task_name, message.payload, headers, message.attempts + 1, results)
+    try:
+        result = await call(handler.function, task)
+    except PermanentError as error:
+        return Invalid(describe(error))
+    except asyncio.CancelledError:
+        raise
+    except BaseException as error:  # sys.exit() in a handler must not end the relay
+        return Refused(describe(error) + _where(error))
+    return _acknowledge(result) if message.role == Role.STEP and result is not None else ACKNOWLEDGED
+
+
+def _where(error: BaseException) -> str:
+    """The line that raised. A whole traceback would repeat the text of errors unredacted."""
+    *_, (frame, line) = walk_tb(error.__traceback__)
+    return f" ({PurePath(frame.f_code.co_filename).name}:{line})"
+
+
+def _acknowledge(result: object) -> Outcome:
+    try:
+        body = encode_json("the handler's result", result)
+    except InvalidMessageError as error:
+        return Invalid(str(error))
+    if len(body) > MAX_RESULT_BYTES:
+        return Invalid(
+            f"the handler's result is {len(body):,} bytes, over the limit of 64 KiB: return a reference"
+        )
+    return Acknowledged(body.decode())
