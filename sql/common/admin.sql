@@ -1,0 +1,60 @@
+-- What an operator sees and repairs.
+
+-- name: count_finished
+SELECT count(*) FROM (SELECT 1 AS one FROM local_task_message WHERE status IN :status LIMIT :most) counted
+
+-- name: count_unfinished
+SELECT destination, house_number, count(*), min(released_at),
+    {micros min(waiting_since)}
+FROM (
+    SELECT destination, house_number, released_at,
+        CASE WHEN released_at IS NULL THEN create_time ELSE {clock} END AS waiting_since
+    FROM local_task_message WHERE status IN :status
+) unfinished GROUP BY destination, house_number
+
+-- name: last_errors
+SELECT destination, last_error FROM (
+    SELECT destination, last_error,
+        row_number() OVER (PARTITION BY destination ORDER BY update_time DESC) AS recency
+    FROM local_task_message WHERE status IN :status
+) failed WHERE recency = 1
+
+-- name: outages
+SELECT destination, reason, began_at, expires_at FROM local_task_outage
+
+-- name: first_blocker
+SELECT task_id FROM local_task_message {index outbox_blocking}
+WHERE {blocking_key} = :ordering_key AND destination IN (:destination, '') AND position < :position AND {blocking}
+ORDER BY position LIMIT 1
+
+-- name: target_columns
+SELECT position, task_id, role, destination, ordering_key FROM local_task_message
+
+-- name: targets
+{target_columns} WHERE {matching} AND position > :after ORDER BY position LIMIT :most
+
+-- name: count_targets
+SELECT count(*) FROM local_task_message WHERE {matching}
+
+-- name: followers
+{target_columns} {index outbox_blocking}
+WHERE {blocking_key} IN :keys AND destination = :destination AND {blocking} AND {may_unhold}
+
+-- name: retry
+UPDATE local_task_message {by_id} SET status = {after_retry}, attempts = 0, due_at = NULL, {touch}
+WHERE task_id IN :ids AND {may_retry}
+
+-- name: notify_columns
+SELECT task_id, notify_type, notify_config FROM local_task_message {by_id}
+WHERE task_id IN :ids AND {may_cancel} {if lock}{for_update}{end}
+
+-- name: retarget
+UPDATE local_task_message {by_id}
+SET notify_type = :notify_type, notify_config = :notify_config, destination = :destination, {touch}
+WHERE task_id IN :ids
+
+-- name: pause
+INSERT INTO local_task_pause (destination) VALUES (:destination) {unless_duplicate}
+
+-- name: resume
+DELETE FROM local_task_pause WHERE destination = :destination

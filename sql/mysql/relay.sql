@@ -1,0 +1,22 @@
+-- name: destinations
+-- Grouping by the index's first columns gives a loose index scan.
+SELECT destination FROM local_task_message {index outbox_pending}
+WHERE status = {pending} AND destination >= :start GROUP BY status, destination
+ORDER BY status, destination LIMIT :most
+
+-- name: next_due
+SELECT MIN(due_at) - {now} FROM (
+    {each house_rows by UNION ALL}
+    SELECT MIN(due_at) AS due_at FROM local_task_message WHERE house_number = :house_number
+    {end}
+) earliest
+
+-- name: draw_positions
+-- Only an INSERT draws from AUTO_INCREMENT. Nobody else sees these rows.
+INSERT INTO local_task_message (
+    task_id, task_name, notify_type, notify_config, parameter_json, status, house_number, create_time, update_time
+) VALUES {each placeholders by ,}(:task_id, '', '', '', '', {cancelled}, 0, {clock}, {clock}){end};
+
+SELECT position FROM local_task_message {by_id} WHERE task_id IN ({each placeholders by ,}:task_id{end});
+
+{delete_messages} WHERE task_id IN ({each placeholders by ,}:task_id{end})

@@ -1,0 +1,11 @@
+-- name: destinations
+SELECT local_task_destinations(:start, :most)
+
+-- name: scan
+SELECT * FROM local_task_scan(:lines::text::json, :known::text::json, :inline_bytes)
+
+-- name: sent
+task_id IN :ids AND position <= :last_position
+
+-- name: draw_positions
+SELECT nextval('local_task_message_position_seq') FROM generate_series(1, :count::integer)

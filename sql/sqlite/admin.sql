@@ -1,0 +1,3 @@
+-- name: estimate_rows
+-- Counting b-tree pages' cells is quick, and SQLite keeps no estimate.
+SELECT count(*) FROM local_task_message
