@@ -1,0 +1,1 @@
+"""Measures outbox beside its peers. Run `python -m benchmarks --help`."""

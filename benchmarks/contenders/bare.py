@@ -1,0 +1,46 @@
+"""A pipelined loop on a notifier's own client, with no database: the most that a relay could do."""
+
+import asyncio
+
+from benchmarks.contenders import senders
+from benchmarks.workload import TASK_NAME, headers, tell
+
+IN_FLIGHT = {"rabbitmq": 1000, "rocketmq": 128, "http": 64}
+
+
+async def relay(job, place):
+    messages = job.messages(0, job.backlog)
+    if job.sink == "kafka":
+        tell(settings={"client": "confluent-kafka, with delivery reports"})
+        kafka(job, place, messages)
+    elif job.sink == "handler":
+        tell(settings={"client": "a plain call"})
+        note = senders.handler_log(place)
+        for task_id, _, payload in messages:
+            note(task_id, TASK_NAME, payload)
+            await asyncio.sleep(0)
+    else:
+        send, client = await senders.sender(job, place)
+        tell(settings={"client": client, "in_flight": IN_FLIGHT[job.sink]})
+
+        async def keep_sending(queue):
+            for message in queue:
+                await send(*message)
+
+        await asyncio.gather(*map(keep_sending, [iter(messages)] * IN_FLIGHT[job.sink]))
+    await asyncio.Event().wait()
+
+
+def kafka(job, place, messages):
+    def report(error, _):
+        if error:
+            raise SystemExit(error.str())
+
+    producer = senders.kafka_producer(job, place)
+    for number, (task_id, key, payload) in enumerate(messages):
+        producer.produce(place.name, payload, key or task_id, headers=headers(task_id), on_delivery=report)
+        if number % 1000 == 0:
+            producer.poll(0)
+            while len(producer) > 50_000:
+                producer.poll(1)
+    producer.flush()
