@@ -69,6 +69,7 @@ def time_backlog(samples, job, cap):
             raise Failure("finished too soon to be timed: raise --scale")
         elif count >= job.warm_up or now - first > WARM_UP_SECONDS:
             began = now, count
+    raise Failure("was not observed to the end")
 
 
 def drain(rig, contender, job):

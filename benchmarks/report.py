@@ -12,7 +12,7 @@ import psutil
 
 from benchmarks.rig import CACHE, ROOT
 from benchmarks.rows import LABELS, PEERS, ROWS
-from benchmarks.workload import Job
+from benchmarks.workload import PRODUCER
 
 RESULTS = CACHE / "results.json"
 CHART = ROOT / "docs" / "benchmarks.svg"
@@ -98,17 +98,17 @@ def table(results):
             lines.append(f"| {' | '.join([*lead, *rest])} |")
             lead = [""] * 3
     versions = {name: version for result in results.values() for name, version in result["versions"].items()}
-    producer = ", ".join(f"`{name}={value}`" for name, value in Job().producer.items())
+    producer = ", ".join(f"`{name}={value}`" for name, value in PRODUCER.items())
     return "\n".join(
         [
             *lines,
             "",
-            "Each figure is a median, with the lowest and highest run. The ratio is to the best beside it, and over",
-            "1 is in our favour. † Too slow to finish: rated on the part that it delivered.",
+            "Each figure is a median, with the lowest and highest run. A ratio is to the best beside it,",
+            "and over 1 is in our favour. † Too slow to finish: rated on the part that it delivered.",
             "",
             f"Hardware: {'; '.join(sorted({result['machine'] for result in results.values()}))}.",
             f"Versions: {', '.join(f'{name} {version}' for name, version in sorted(versions.items()))}.",
-            f"Every Kafka producer has {producer}; for latency and the hot key, `linger.ms=0`.",
+            f"Every Kafka producer has {producer}.",
             "",
             *settings(results),
         ]

@@ -76,6 +76,7 @@ SLOW_FLUSH = (
 WRITERS = Job(count=0, writers=32, seconds=6, sql=SLOW_FLUSH)
 NO_BELL = replace(WRITERS, sql=f"{SLOW_FLUSH}; ALTER TABLE local_task_message DISABLE TRIGGER USER")
 DELIVERED = Job(ballast="delivered", ballast_rows=10_000_000)
+VIEWS = {"status": "`outbox status`", "list": "`outbox list`", "page": "The slowest dashboard page"}
 CLEAN = keep(0.8, "clean table", KAFKA)
 # Each caller's database, and the peers that can write through the same driver.
 CALLERS = {
@@ -101,7 +102,7 @@ ROWS = [
         beat(6, *PYTHON, note=" + httpx"), beat(1, *PYTHON, note=" + aiohttp", client="aiohttp"), memory=200),
     row("ordered.keys", "Ordered, 10,000 keys", drain, Job(keys=10_000),
         beat(2.5, "txoutbox", "debezium")),
-    row("ordered.hot", "Ordered, one hot key", drain, Job(count=90_000, keys=1, linger_ms=0),
+    row("ordered.hot", "Ordered, one hot key", drain, Job(count=90_000, keys=1),
         beat(2, "txoutbox", "debezium")),
 
     *(row(f"database.{database}", f"{title} to Kafka", drain, Job(database=database, count=90_000),
@@ -119,16 +120,16 @@ ROWS = [
       for caller, (database, *peers) in CALLERS.items()
       for figure, title in {"single": "one a transaction", "bulk": "1,000 a transaction"}.items()),
 
-    row("latency.idle", "Commit to Kafka when idle, p50", steady, Job(count=0, rate=10, seconds=5, linger_ms=0),
+    row("latency.idle", "Commit to Kafka when idle, p50", steady, Job(count=0, rate=10, seconds=5),
         beat(1, *PEERS), figure="p50"),
     row("latency.busy", "Commit to Kafka at 2,000 msg/s, p99", steady,
-        Job(count=0, rate=2000, batch=10, seconds=6, linger_ms=0), beat(2, *PEERS), figure="p99"),
+        Job(count=0, rate=2000, batch=10, seconds=6), beat(2, *PEERS), figure="p99"),
     row("time.parked", "Drain beside a million messages due next year", drain,
         Job(ballast="delayed", ballast_rows=1_000_000), keep(0.9, "clean table", KAFKA)),
     row("time.due", "Lateness of 10,000 messages due over a minute, p99", steady,
         Job(count=0, rate=167, seconds=60, delayed=True), figure="p99", p99=100, early=0),
-    row("time.schedules", "Idle relay with 10,000 schedules", idle, Job(count=0, schedules=10_000, seconds=10),
-        figure="cpu", cpu=2),
+    row("time.schedules", "Idle relay with 10,000 schedules", idle,
+        Job(count=0, schedules=10_000, seconds=10), figure="cpu", cpu=2),
     row("time.flow", "Flow with a 10,000-step fan-in", fan_in, Job("handler", count=10_000),
         keep(0.8, "1,000 steps", Job("handler", count=1000))),
 
@@ -153,8 +154,9 @@ ROWS = [
     row("watched", "Drain with an open dashboard and metrics", drain, Job(watched=True),
         keep(0.95, "unwatched", KAFKA)),
     row("big.drain", "Drain beside 10 million delivered rows", drain, DELIVERED, CLEAN),
-    *(row(f"big.{figure}", f"{title} with 10 million rows", inspect, DELIVERED, figure=figure, **{figure: 1000})
-      for figure, title in {"status": "`outbox status`", "list": "`outbox list`", "page": "Slowest page"}.items()),
+    *(row(f"big.{figure}", f"{title} with 10 million rows", inspect, DELIVERED,
+          figure=figure, **{figure: 1000})
+      for figure, title in VIEWS.items()),
     row("start.import", "`import outbox`", start_up, Job(count=0), figure="imported"),
     row("start.help", "`outbox --help`", start_up, Job(count=0), figure="help"),
 ]

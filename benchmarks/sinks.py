@@ -68,7 +68,7 @@ class Kafka:
 
     @contextmanager
     def listening(self):
-        """Fills a list with arrivals as a waiting consumer sees them. The broker's own stamps are too coarse."""
+        """Fills a list with arrivals as a waiting consumer sees them: the broker's stamps are coarse."""
         arrivals, done = [], threading.Event()
 
         def listen(consumer):

@@ -10,6 +10,8 @@ TASK_NAME = "order.paid"
 ID_PREFIX = "01900000-0000-7000-8000-"  # with a counter, as long as a UUIDv7 and rising like one
 ID_IN_PAYLOAD = slice(7, 43)
 FILLERS = 1000
+# For every contender's Kafka producer. They are also our defaults.
+PRODUCER = {"acks": "all", "enable.idempotence": "true", "linger.ms": "0", "compression.type": "none"}
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,6 @@ class Job:
     keys: int = 0
     deletes: bool = False
     client: str = "httpx"  # a peer's HTTP client
-    linger_ms: int = 5
     relays: int = 1
     concurrency: int = 0  # of our relay at its destination; 0 keeps the default
     destinations: int = 1
@@ -68,16 +69,6 @@ class Job:
         """The backlog."""
         for first in range(0, self.backlog, size):
             yield self.messages(first, min(size, self.backlog - first))
-
-    @property
-    def producer(self):
-        """The Kafka settings that all contenders share."""
-        return {
-            "acks": "all",
-            "enable.idempotence": "true",
-            "linger.ms": str(self.linger_ms),
-            "compression.type": "none",
-        }
 
 
 @dataclass(frozen=True)

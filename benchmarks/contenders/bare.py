@@ -12,7 +12,7 @@ async def relay(job, place):
     messages = job.messages(0, job.backlog)
     if job.sink == "kafka":
         tell(settings={"client": "confluent-kafka, with delivery reports"})
-        kafka(job, place, messages)
+        kafka(place, messages)
     elif job.sink == "handler":
         tell(settings={"client": "a plain call"})
         note = senders.handler_log(place)
@@ -31,12 +31,12 @@ async def relay(job, place):
     await asyncio.Event().wait()
 
 
-def kafka(job, place, messages):
+def kafka(place, messages):
     def report(error, _):
         if error:
             raise SystemExit(error.str())
 
-    producer = senders.kafka_producer(job, place)
+    producer = senders.kafka_producer(place)
     for number, (task_id, key, payload) in enumerate(messages):
         producer.produce(place.name, payload, key or task_id, headers=headers(task_id), on_delivery=report)
         if number % 1000 == 0:

@@ -90,6 +90,7 @@ async def connect(job, place):
 
 
 def django(url):
+    from django import setup
     from django.conf import settings
     from django.db import connection, transaction
 
@@ -97,6 +98,7 @@ def django(url):
     account = {"USER": unquote(url.username), "PASSWORD": unquote(url.password or "")}
     server = {"ENGINE": "django.db.backends.postgresql", "HOST": url.hostname, "PORT": url.port}
     settings.configure(DATABASES={"default": server | account | {"NAME": url.path[1:]}})
+    setup()
     return Caller(
         connection, transaction.atomic, lambda sql, values: connection.cursor().execute(sql, values)
     )

@@ -5,11 +5,11 @@ from urllib.parse import unquote, urlsplit
 
 import asyncpg
 
-from benchmarks.workload import TASK_NAME, tell
+from benchmarks.workload import PRODUCER, TASK_NAME, tell
 
 TABLE = """
 CREATE TABLE outbox (
-    id text PRIMARY KEY, aggregatetype text NOT NULL, aggregateid text NOT NULL, type text NOT NULL, payload bytea
+    id text PRIMARY KEY, aggregatetype text, aggregateid text, type text, payload bytea
 );
 CREATE PUBLICATION outbox FOR TABLE outbox WITH (publish = 'insert')
 """
@@ -60,7 +60,7 @@ async def relay(job, place):
         "transforms.router.route.topic.replacement": "${routedByValue}",
         "transforms.router.table.fields.additional.placement": "type:header:task-name",
         "producer.bootstrap.servers": place.address,
-        **{f"producer.{name}": value for name, value in job.producer.items()},
+        **{f"producer.{name}": value for name, value in PRODUCER.items()},
         **tuning(job),
     }
     tell(settings=tuning(job) | {"jvm": " ".join(JVM), "client": "kafka-clients, batches overlapped"})

@@ -12,7 +12,7 @@ import psycopg
 import outbox
 from benchmarks.contenders import callers
 from benchmarks.contenders.senders import handler_log, rocketmq_client
-from benchmarks.workload import FILLERS, ID_PREFIX, TASK_NAME, tell
+from benchmarks.workload import FILLERS, ID_PREFIX, PRODUCER, TASK_NAME, tell
 from outbox import aio
 from tests.servers import free_port
 
@@ -119,13 +119,12 @@ def tuning(job, place):
 def addresses(job, place):
     match job.sink:
         case "kafka":
-            shared = {name: job.producer[name] for name in ("linger.ms", "compression.type")}
             dead = {"dead": {"url": f"http://127.0.0.1:{free_port()}/"}} if job.ballast == "dead" else {}
-            return {"kafka": {"bootstrap.servers": place.address} | shared, "endpoints": dead}
+            return {"kafka": {"bootstrap.servers": place.address} | PRODUCER, "endpoints": dead}
         case "rabbitmq":
             return {"rabbitmq": place.address}
         case "rocketmq":
-            rocketmq_client()
+            rocketmq_client()  # makes the client's own address look-up harmless
             return {"rocketmq": place.address}
         case "handler":
             handlers = outbox.Handlers()

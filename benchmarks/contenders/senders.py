@@ -1,4 +1,4 @@
-"""`await send(task_id, key, payload)` on each client, for the bare loops and for the peers, which bring none."""
+"""`await send(task_id, key, payload)` on each client, for the bare loops and the Python peers."""
 
 import asyncio
 import os
@@ -6,7 +6,7 @@ import threading
 import time
 from pathlib import Path
 
-from benchmarks.workload import TASK_NAME, headers
+from benchmarks.workload import PRODUCER, TASK_NAME, headers
 
 # Few for httpx, whose pool slows as it grows.
 HTTP_CONNECTIONS = {"httpx": 4, "aiohttp": 64}
@@ -19,11 +19,17 @@ async def sender(job, place):
     return await clients[name](job, place)
 
 
-def kafka_producer(job, place):
+def kafka_producer(place):
     from confluent_kafka import Producer
 
     return Producer(
-        {"bootstrap.servers": place.address, "partitioner": "murmur2_random", "log_level": 3} | job.producer
+        {
+            "bootstrap.servers": place.address,
+            "partitioner": "murmur2_random",
+            "socket.nagle.disable": True,
+            "log_level": 3,
+        }
+        | PRODUCER
     )
 
 
@@ -39,7 +45,7 @@ def webhook_headers(task_id):
 async def kafka(job, place):
     from confluent_kafka import KafkaException
 
-    loop, producer, reports = asyncio.get_running_loop(), kafka_producer(job, place), []
+    loop, producer, reports = asyncio.get_running_loop(), kafka_producer(place), []
 
     def settle(batch):
         for future, error in batch:
