@@ -148,7 +148,7 @@ ROWS = [
       for count in (2, 5, 10)),
     row("memory.backlog", "Memory with a backlog of 5 million", drain, Job(count=3_750_000),
         figure="memory", memory=300),
-    row("memory.payloads", "Memory with 8 MiB payloads", drain, Job(count=75, size=8 * 2**20),
+    row("memory.payloads", "Memory with 8 MiB payloads", drain, Job(count=45, size=8 * 2**20),
         figure="memory", memory=300),
     row("idle", "Idle relay", idle, Job(count=0, seconds=10), figure="cpu", cpu=1),
     row("watched", "Drain with an open dashboard and metrics", drain, Job(watched=True),

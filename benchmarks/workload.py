@@ -9,7 +9,6 @@ from urllib.parse import unquote, urlsplit
 TASK_NAME = "order.paid"
 ID_PREFIX = "01900000-0000-7000-8000-"  # with a counter, as long as a UUIDv7 and rising like one
 ID_IN_PAYLOAD = slice(7, 43)
-FILLERS = 1000
 # For every contender's Kafka producer. They are also our defaults.
 PRODUCER = {"acks": "all", "enable.idempotence": "true", "linger.ms": "0", "compression.type": "none"}
 
@@ -48,6 +47,11 @@ class Job:
     def backlog(self):
         return self.warm_up + self.count
 
+    @property
+    def fillers(self):
+        """How many payloads differ in more than their id."""
+        return 1000 if self.size < 2**20 else 5
+
     def scaled(self, scale):
         sizes = ("count", "keys", "destinations", "ballast_rows", "schedules")
         shrunk = {name: max(1, round(n * scale)) for name in sizes if (n := getattr(self, name))}
@@ -59,7 +63,10 @@ class Job:
     def message(self, number):
         """The task id, ordering key and payload of one message."""
         task_id = f"{ID_PREFIX}{number:012d}"
-        payload = b'{"id":"%b","data":"%b"}' % (task_id.encode(), _filler(number % FILLERS, self.size - 55))
+        payload = b'{"id":"%b","data":"%b"}' % (
+            task_id.encode(),
+            _filler(number % self.fillers, self.size - 55),
+        )
         return task_id, self.key(number), payload
 
     def messages(self, first, count):

@@ -97,8 +97,9 @@ def django(url):
     os.environ["DJANGO_ALLOW_ASYNC_UNSAFE"] = "true"  # nothing else runs on this event loop
     account = {"USER": unquote(url.username), "PASSWORD": unquote(url.password or "")}
     server = {"ENGINE": "django.db.backends.postgresql", "HOST": url.hostname, "PORT": url.port}
-    settings.configure(DATABASES={"default": server | account | {"NAME": url.path[1:]}})
-    setup()
+    if not settings.configured:
+        settings.configure(DATABASES={"default": server | account | {"NAME": url.path[1:]}})
+        setup()
     return Caller(
         connection, transaction.atomic, lambda sql, values: connection.cursor().execute(sql, values)
     )

@@ -12,7 +12,7 @@ import psycopg
 import outbox
 from benchmarks.contenders import callers
 from benchmarks.contenders.senders import handler_log, rocketmq_client
-from benchmarks.workload import FILLERS, ID_PREFIX, PRODUCER, TASK_NAME, tell
+from benchmarks.workload import ID_PREFIX, PRODUCER, TASK_NAME, tell
 from outbox import aio
 from tests.servers import free_port
 
@@ -59,11 +59,11 @@ async def load(job, place):
             )
             seeds = [
                 replace(message, task_id=message.task_id.replace(ID_PREFIX, BALLAST_PREFIX), **changes)
-                for message in build(job.messages(0, min(FILLERS, job.ballast_rows)))
+                for message in build(job.messages(0, min(job.fillers, job.ballast_rows)))
             ]
             multiply(conn, seeds, job.ballast_rows, "status = 2" if job.ballast == "delivered" else "")
         if job.count:
-            period = lcm(FILLERS, job.keys or 1, job.destinations)
+            period = lcm(job.fillers, job.keys or 1, job.destinations)
             multiply(conn, build(job.messages(0, min(period, job.backlog))), job.backlog)
         for number in range(job.schedules):
             message = outbox.TaskMessage(TASK_NAME, outbox.Kafka(place.name), {})
@@ -91,7 +91,8 @@ def multiply(conn, seeds, total, change=""):
     task_id = f"'{prefix}' || lpad((number + %(shift)s)::text, 12, '0')"
     columns = {name: f'"{name}"' for (name,) in found} | {
         "task_id": task_id,
-        "parameter_json": f"overlay(parameter_json PLACING {task_id} FROM 8)",
+        "parameter_json": f"coalesce(overlay(nullif(parameter_json, '') PLACING {task_id} FROM 8), '')",
+        "parameter_bytes": f"overlay(parameter_bytes PLACING convert_to({task_id}, 'UTF8') FROM 8)",
     }
     conn.cursor().executemany(
         f"INSERT INTO local_task_message ({', '.join(columns)})"
