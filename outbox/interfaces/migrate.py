@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from outbox.infrastructure.connections.caller import Caller
+from outbox.infrastructure.connections.caller import Caller, run_now
 from outbox.infrastructure.connections.drivers import async_caller, sync_caller
 from outbox.infrastructure.databases.session import Session
 from outbox.infrastructure.repositories.schema import upgrade
-from outbox.interfaces.calling import run_now
 
 
 def migrate(database: str | Any, *, house_count: int | None = None) -> list[int]:

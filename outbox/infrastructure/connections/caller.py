@@ -1,10 +1,39 @@
-"""The application's connection, as the use cases see it."""
+"""The application's connection, as the use cases see it, and what its adapters share."""
 
-from typing import Protocol
+from collections.abc import Coroutine, Sequence
+from typing import Any, Protocol
 
-from outbox.infrastructure.databases.session import Executor
+from outbox.domain.errors import UnsupportedConnectionError
+from outbox.infrastructure.databases.dialects import MYSQL, POSTGRESQL, SQLITE, Dialect
+from outbox.infrastructure.databases.session import Executor, Result
+
+_DIALECTS = {"postgresql": POSTGRESQL, "mysql": MYSQL, "mariadb": MYSQL, "sqlite": SQLITE}
 
 
 class Caller(Executor, Protocol):
     async def join(self) -> bool:
         """Get ready to write. False if a write now would commit by itself."""
+
+
+def run_now[T](coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine that uses only a sync connection, and so never suspends."""
+    try:
+        coroutine.send(None)
+    except StopIteration as done:
+        return done.value  # type: ignore[no-any-return]
+    raise AssertionError("a sync connection suspended")
+
+
+def run_on(cursor: Any, sql: str, arguments: Sequence[Any]) -> Result:
+    """Run a statement on a DB-API cursor that takes `%s`."""
+    cursor.execute(sql, arguments or None)
+    return Result(cursor.fetchall() if cursor.description else (), cursor.rowcount)
+
+
+def dialect_named(name: str) -> Dialect:
+    """The dialect of a database, as a framework names it."""
+    if name not in _DIALECTS:
+        raise UnsupportedConnectionError(
+            f"the connection is to {name}, and the outbox needs PostgreSQL, MySQL, MariaDB or SQLite"
+        )
+    return _DIALECTS[name]
