@@ -22,12 +22,15 @@ from outbox.domain.notify import Endpoint, Http
 from outbox.infrastructure.notifiers.brief_cache import BriefCache
 from outbox.infrastructure.notifiers.http_answers import excerpt, failure
 from outbox.infrastructure.notifiers.http_transports import PrivateAddressError, Transports
+from outbox.infrastructure.notifiers.muting import allow_muting, muted
 from outbox.infrastructure.notifiers.signing import header_value, webhook_headers
 
 LIMITS = Limits(batch=1, concurrency=64, timeout=15.0)
 LOOKUP_SECONDS = 30.0
 MAX_BODY_BYTES = 64 * 1024
 BODY_SECONDS = 1.0
+
+allow_muting("pyqwest", "pyqwest.access")
 
 
 class _Target(NamedTuple):
@@ -101,7 +104,8 @@ class HttpNotifier:
             async with asyncio.timeout_at(deadline):
                 transports = self._transports
                 transport = await transports.public(str(target.url)) if public_only else transports.anywhere
-                response = await transport.handle_async_request(request)
+                with muted():
+                    response = await transport.handle_async_request(request)
             body = await _read(response, deadline)
         except PrivateAddressError as error:
             return Refused(str(error))

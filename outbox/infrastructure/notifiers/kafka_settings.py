@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from enum import Enum, auto
 from typing import Any
 
 from confluent_kafka import KafkaException, Producer
@@ -10,7 +11,8 @@ from outbox.domain.errors import SettingsError
 
 _DEFAULTS = {
     "client.id": "outbox",
-    "enable.idempotence": True,
+    "enable.idempotence": "true",
+    "max.in.flight": 5,
     # The relay has batched already.
     "linger.ms": 0,
     "socket.nagle.disable": True,
@@ -34,7 +36,16 @@ _GUARDED: dict[str, tuple[tuple[str, ...], str]] = {
     "transactional.id": ((), "the relay commits no Kafka transaction"),
 }
 _ADDRESSES = ("bootstrap.servers", "metadata.broker.list")
+_GIVING_UP = ("message.timeout.ms", "delivery.timeout.ms", "retries")
 _SECRET_WORDS = ("password", "passphrase", "secret", "key.pem", "jaas", "oauthbearer.config")
+
+
+class Mode(Enum):
+    BATCHED = auto()
+    # No two messages share a record batch, so a rejection names its culprit.
+    SINGLY = auto()
+    # The first failure stops the producer, which would otherwise skip the message and go on.
+    GAPLESS = auto()
 
 
 class KafkaSettings:
@@ -46,8 +57,21 @@ class KafkaSettings:
             value for name, value in given.items() if value and any(word in name for word in _SECRET_WORDS)
         ]
         # librdkafka reads these in order, so the user's spelling of a setting wins over ours.
-        self.values: dict[str, Any] = _DEFAULTS | given | _REQUIRED
+        self._values: dict[str, Any] = _DEFAULTS | given | _REQUIRED
+        self.idempotent = str(self._values["enable.idempotence"]).lower() in ("true", "t", "1")
         self._try_out()
+
+    def of(self, mode: Mode) -> dict[str, Any]:
+        match mode:
+            case Mode.BATCHED:
+                return self._values
+            case Mode.SINGLY:
+                # Idempotence would stop to renumber the queue after each rejection.
+                return self._values | {"batch.num.messages": 1, "enable.idempotence": False}
+            case Mode.GAPLESS:
+                # Giving up on a message leaves a gap, so only our own deadline may do it.
+                patient = {name: it for name, it in self._values.items() if not name.endswith(_GIVING_UP)}
+                return patient | {"enable.gapless.guarantee": True, "message.timeout.ms": 0}
 
     def scrub(self, text: str) -> str:
         for secret in self._secrets:
@@ -57,7 +81,7 @@ class KafkaSettings:
     def _try_out(self) -> None:
         """Only librdkafka knows its settings. Given no address, it checks them and connects to nothing."""
         remote = (*_ADDRESSES, "sasl.oauthbearer.method")
-        offline = {name: value for name, value in self.values.items() if name not in remote}
+        offline = {name: value for name, value in self._values.items() if name not in remote}
         try:
             Producer(offline | {"logger": logging.Logger("unheard", logging.CRITICAL + 1)}).close()
         except (KafkaException, TypeError, ValueError) as error:
