@@ -132,7 +132,8 @@ class Handlers:
             raise SettingsError("@handlers.endpoints is already registered: one function serves every name")
 
         async def lookup(name: str) -> EndpointConfig | None:
-            found = await call(function, name)
+            if isawaitable(found := await start(function, name)):
+                found = await found
             if found is None or isinstance(found, EndpointConfig):
                 return found
             raise SettingsError(
@@ -143,11 +144,9 @@ class Handlers:
         return function
 
 
-async def call[A](function: Callable[[A], object], argument: A) -> object:
-    """Call a function of the application's without blocking the event loop."""
-    result = function(argument) if iscoroutinefunction(function) else await in_thread(function, argument)
-    # A plain decorator hides an async function. Its coroutine must still run.
-    return await result if isawaitable(result) else result
+async def start[A](function: Callable[[A], object], argument: A) -> object:
+    """Call without blocking the loop. An async function, even a decorated one, gives an awaitable."""
+    return function(argument) if iscoroutinefunction(function) else await in_thread(function, argument)
 
 
 def in_thread[*A, R](function: Callable[[*A], R], *arguments: *A) -> Future[R]:

@@ -3,7 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from inspect import iscoroutinefunction
+from inspect import isawaitable
 from pathlib import PurePath
 from traceback import walk_tb
 
@@ -18,7 +18,7 @@ from outbox.domain.delivery import (
     Unavailable,
 )
 from outbox.domain.errors import InvalidMessageError, PermanentError
-from outbox.domain.handlers import DEFAULT_TIMEOUT, Handlers, Registration, Task, call
+from outbox.domain.handlers import DEFAULT_TIMEOUT, Handlers, Registration, Task, start
 from outbox.domain.payload import encode_json
 from outbox.domain.status import Role
 from outbox.domain.text import describe
@@ -37,7 +37,7 @@ class HandlerNotifier:
         self._handlers = handlers
         self._results_of = results_of
         # By handler and task id. A call stays here until it really ends, which may be after its time-out.
-        self._running = defaultdict[str, dict[str, asyncio.Task[Outcome]]](dict)
+        self._running = defaultdict[str, dict[str, asyncio.Task[Outcome | None]]](dict)
 
     def limits(self, destination: str) -> Limits:
         if handler := self._handlers.registered(destination.removeprefix("handler:")):
@@ -70,35 +70,39 @@ class HandlerNotifier:
                 return Unavailable(f"the results of earlier steps cannot be read: {describe(error)}")
 
         calls = self._running[name]
+        if len(calls) >= handler.concurrency:
+            # Only long enough for a cancelled call to end: this comes out of the message's own time.
+            await asyncio.wait(calls.values(), timeout=timeout / 100, return_when=asyncio.FIRST_COMPLETED)
         if message.task_id in calls:
             return _STILL_RUNNING
-        # Waiting for a slot would eat into this message's time, and cost it an attempt.
         if len(calls) >= handler.concurrency:
             return _BUSY
-        running = calls[message.task_id] = asyncio.create_task(_run(handler, message, results))
+        running = calls[message.task_id] = asyncio.create_task(_run(handler, message, results, deadline))
         running.add_done_callback(lambda _: calls.pop(message.task_id))
-        try:
-            done, _ = await asyncio.wait([running], timeout=deadline - now())
-        finally:
-            # A thread cannot be stopped, so its task is left to hold the slot.
-            if iscoroutinefunction(handler.function):
-                running.cancel()
-        if not done:
-            return Refused(f"the handler timed out after {timeout:g} s")
-        return _CANCELLED if running.cancelled() else running.result()
+        # A thread cannot be stopped, so a late call is left to hold its slot.
+        done, _ = await asyncio.wait([running], timeout=deadline - now())
+        if done and running.cancelled():
+            return _CANCELLED
+        return (running.result() if done else None) or Refused(f"the handler timed out after {timeout:g} s")
 
 
-async def _run(handler: Registration, message: Delivery, results: Mapping[str, object]) -> Outcome:
+async def _run(
+    handler: Registration, message: Delivery, results: Mapping[str, object], deadline: float
+) -> Outcome | None:
+    """None if the handler was cancelled at the deadline."""
     headers = dict(message.headers or {})
     task = Task(message.task_id, message.task_name, message.payload, headers, message.attempts + 1, results)
+    limit = asyncio.timeout_at(deadline)
     try:
-        result = await call(handler.function, task)
+        if isawaitable(result := await start(handler.function, task)):
+            async with limit:
+                result = await result
     except PermanentError as error:
         return Invalid(describe(error))
-    except asyncio.CancelledError:
+    except asyncio.CancelledError, GeneratorExit:
         raise
     except BaseException as error:  # sys.exit() in a handler must not end the relay
-        return Refused(describe(error) + _where(error))
+        return None if limit.expired() else Refused(describe(error) + _where(error))
     return _acknowledge(result) if message.role == Role.STEP and result is not None else ACKNOWLEDGED
 
 

@@ -1,0 +1,113 @@
+import asyncio
+import logging
+import subprocess
+import sys
+
+import pytest
+
+from outbox.domain.delivery import ACKNOWLEDGED, Invalid, Refused, Unavailable
+from outbox.domain.errors import SettingsError
+from outbox.domain.notify import RabbitMQ
+from outbox.infrastructure.notifiers.rabbitmq import RabbitMQNotifier
+from tests.servers.rabbitmq import BIN
+
+from .support import PATIENCE, SECRET, delivery, send_one, until, until_acknowledged
+
+
+@pytest.fixture
+def notifier(rabbitmq, opened):
+    return opened(RabbitMQNotifier(rabbitmq.url))
+
+
+def test_an_unroutable_message_is_refused_among_routable_ones_until_a_queue_is_bound(run, rabbitmq, notifier):
+    exchange, key, _ = rabbitmq.new_queue()
+    batch = [delivery(RabbitMQ(exchange, "unbound" if n % 3 == 1 else key)) for n in range(30)]
+    outcomes = run(notifier.send(batch, PATIENCE))
+    assert [type(it) for it in outcomes] == [type(ACKNOWLEDGED), Refused, type(ACKNOWLEDGED)] * 10
+
+    _, _, queue = rabbitmq.new_queue(exchange, "unbound")
+    assert run(send_one(notifier, batch[1])) is ACKNOWLEDGED
+    assert [(it.message_id, it.delivery_mode) for it in rabbitmq.read(queue)] == [(batch[1].task_id, 2)]
+
+
+def test_a_missing_exchange_is_unavailable_and_harms_no_other(run, rabbitmq, notifier):
+    exchange, key, queue = rabbitmq.new_queue()
+    targets = [RabbitMQ(f"{exchange}_missing", key), RabbitMQ(exchange, key)] * 2
+
+    async def send_at_once():
+        batches = ([delivery(target) for _ in range(100)] for target in targets)
+        return await asyncio.gather(*(notifier.send(batch, PATIENCE) for batch in batches))
+
+    outcomes = run(send_at_once())
+    assert set(outcomes[1] + outcomes[3]) == {ACKNOWLEDGED}
+    for outcome in set(outcomes[0] + outcomes[2]):
+        assert isinstance(outcome, Unavailable)
+        assert "no exchange" in outcome.reason
+    assert len(rabbitmq.read(queue)) == 200
+
+
+def test_only_the_message_that_would_close_the_channel_is_invalid(run, rabbitmq, notifier):
+    def limit(size):
+        rabbitmq._run(BIN / "rabbitmqctl", "eval", f"application:set_env(rabbit, max_message_size, {size}).")
+
+    exchange, key, queue = rabbitmq.new_queue()
+    target = RabbitMQ(exchange, key)
+    batch = [delivery(target) for _ in range(40)]
+    batch[10], batch[20] = delivery(target, b"x" * 2**21), delivery(target, headers={"CC": "ann"})
+    limit(2**20)
+    try:
+        outcomes = run(notifier.send(batch, PATIENCE))
+    finally:
+        limit(2**27)
+    failed = {n: type(it) for n, it in enumerate(outcomes) if it is not ACKNOWLEDGED}
+    assert failed == {10: Invalid, 20: Invalid}
+    assert len({it.message_id for it in rabbitmq.read(queue)}) == 38
+
+
+def test_a_blocked_connection_is_unavailable_and_probes_pile_up_no_copies(run, rabbitmq, notifier):
+    exchange, key, queue = rabbitmq.new_queue()
+    target = RabbitMQ(exchange, key)
+    rabbitmq.block()
+    try:
+        until(lambda: "blocking" in getattr(run(send_one(notifier, delivery(target), 0.5)), "reason", ""))
+        probe = delivery(target)
+        assert {type(run(send_one(notifier, probe, 0.5))) for _ in range(5)} == {Unavailable}
+    finally:
+        rabbitmq.unblock()
+    until_acknowledged(run, notifier, probe)
+    assert [it.message_id for it in rabbitmq.read(queue)].count(probe.task_id) == 1
+
+
+def test_a_restart_loses_nothing_that_was_confirmed_and_the_next_send_reconnects(run, rabbitmq, notifier):
+    exchange, key, queue = rabbitmq.new_queue()
+    before, after = (delivery(RabbitMQ(exchange, key)) for _ in range(2))
+    assert run(send_one(notifier, before)) is ACKNOWLEDGED
+    rabbitmq.kill()
+    try:
+        assert isinstance(run(send_one(notifier, after, 5)), Unavailable)
+    finally:
+        rabbitmq.start()
+    assert run(send_one(notifier, after)) is ACKNOWLEDGED
+    assert [it.message_id for it in rabbitmq.read(queue)] == [before.task_id, after.task_id]
+
+
+def test_a_wrong_password_or_vhost_is_unavailable_and_never_shown(run, rabbitmq, opened, caplog):
+    caplog.set_level(logging.DEBUG)
+    for url in f"amqp://outbox:{SECRET}@127.0.0.1:{rabbitmq.port}/", rabbitmq.url + SECRET:
+        outcome = run(send_one(opened(RabbitMQNotifier(url)), delivery(RabbitMQ("", "queue"))))
+        assert isinstance(outcome, Unavailable)
+        assert SECRET not in outcome.reason + caplog.text
+
+
+@pytest.mark.parametrize("url", [f"http://u:{SECRET}@host", f"amqp://u:{SECRET}/x@host", "host:5672"])
+def test_a_bad_url_is_refused_without_its_password(url):
+    with pytest.raises(SettingsError, match="amqp://") as caught:
+        RabbitMQNotifier(url)
+    assert SECRET not in str(caught.value)
+
+
+@pytest.mark.parametrize(("package", "extra"), [("aiormq", "rabbitmq"), ("rocketmq", "rocketmq")])
+def test_a_missing_client_names_the_extra_to_install(package, extra):
+    program = f"import sys; sys.modules['{package}'] = None; import outbox.infrastructure.notifiers.{extra}"
+    error = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
+    assert f"install 'local-task-message[{extra}]'" in error
