@@ -69,13 +69,14 @@ def test_a_missing_topic_is_named_delays_no_other_and_recovers_when_created(run,
     missing = Kafka(f"{healthy.topic}_later")
     assert run(send_one(notifier, delivery(healthy))) is ACKNOWLEDGED
 
-    async def send_both():
-        stuck = asyncio.create_task(notifier.send([delivery(missing) for _ in range(2000)], PATIENCE))
-        assert await send_one(notifier, delivery(healthy)) is ACKNOWLEDGED
-        assert not stuck.done()
-        return await stuck
+    async def in_order_of_finishing():
+        stuck = notifier.send([delivery(missing) for _ in range(2000)], PATIENCE)
+        sends = [stuck, notifier.send([delivery(healthy)], PATIENCE)]
+        return [await send for send in asyncio.as_completed(sends)]
 
-    for outcome in set(run(send_both())):
+    first, second = run(in_order_of_finishing())
+    assert first == [ACKNOWLEDGED]
+    for outcome in set(second):
         assert isinstance(outcome, Unavailable)
         assert "UNKNOWN_TOPIC" in outcome.reason
     kafka.new_topic(name=missing.topic)
