@@ -1,5 +1,7 @@
 """Installing and upgrading the tables."""
 
+from contextlib import suppress
+
 from outbox.domain.errors import SchemaError, SettingsError
 from outbox.domain.house import MAX_HOUSE_COUNT, house_number
 from outbox.domain.status import UNFINISHED
@@ -11,7 +13,8 @@ async def installed_version(session: Session) -> int:
     version = int(await session.value("schema_version")) if await session.value("has_tables") else 0
     if version > (newest := max(session.executor.dialect.migrations())):
         raise SchemaError(
-            f"the tables are at version {version}, and this outbox knows only {newest}: upgrade local-task-message"
+            f"the tables are at version {version}, and this outbox knows only {newest}:"
+            " upgrade local-task-message"
         )
     return version
 
@@ -28,6 +31,18 @@ async def upgrade(session: Session, house_count: int | None) -> list[int]:
     if house_count is not None and not (type(house_count) is int and 1 <= house_count <= MAX_HOUSE_COUNT):
         raise SettingsError(f"the house count must be from 1 to {MAX_HOUSE_COUNT}")
     await session.run("lock_schema")
+    try:
+        applied = await _apply(session, house_count)
+    except BaseException:
+        # MySQL's lock outlasts the transaction.
+        with suppress(Exception):
+            await session.run("unlock_schema")
+        raise
+    await session.run("unlock_schema")
+    return applied
+
+
+async def _apply(session: Session, house_count: int | None) -> list[int]:
     version = await installed_version(session)
     missing = {
         number: text for number, text in session.executor.dialect.migrations().items() if number > version
@@ -37,7 +52,6 @@ async def upgrade(session: Session, house_count: int | None) -> list[int]:
             await session.executor.execute(sql, ())
     if house_count is not None:
         await _set_house_count(session, house_count)
-    await session.run("unlock_schema")
     return list(missing)
 
 
