@@ -39,7 +39,7 @@ def django_database(url):
 
 def configure_django():
     if not settings.configured:
-        settings.configure(DEBUG=True)
+        settings.configure(DEBUG=True, LOGGING_CONFIG=None)
         django.setup()
 
 

@@ -1,0 +1,1 @@
+"""A Django app: add "outbox.django" to INSTALLED_APPS for the tables and `manage.py outbox`."""
