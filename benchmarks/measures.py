@@ -3,6 +3,7 @@
 Rates and times are observed at the destination, in the same way for every contender.
 """
 
+import math
 import statistics
 import sys
 import time
@@ -19,6 +20,7 @@ from benchmarks.verify import verify
 from benchmarks.workload import Place
 
 WARM_UP_SECONDS = 4  # for a contender too slow to get through the warm-up messages
+JVMS = {"debezium"}  # slow until warm, so their warm-up is never cut short
 STALL_SECONDS = 60
 TICK = 0.02
 
@@ -53,7 +55,7 @@ def wait_for(sink, processes, total):
     return next(count for _, count in progress(sink, processes) if count >= total)
 
 
-def time_backlog(samples, job, cap):
+def time_backlog(samples, job, cap, warm_up_seconds):
     """Returns the rate after the warm-up, and how many messages arrived.
 
     After `cap` seconds, a contender that would need over three times as long is rated on what it has done.
@@ -67,7 +69,7 @@ def time_backlog(samples, job, cap):
                 return rate, count
         elif count >= job.backlog:
             raise Failure("finished too soon to be timed: raise --scale")
-        elif count >= job.warm_up or now - first > WARM_UP_SECONDS:
+        elif count >= job.warm_up or now - first > warm_up_seconds:
             began = now, count
     raise Failure("was not observed to the end")
 
@@ -79,7 +81,8 @@ def drain(rig, contender, job):
         dashboard.watching(rig, job, place) as place,
         relays(rig, contender, job, place) as processes,
     ):
-        rate, arrived = time_backlog(progress(sink, processes), job, rig.options.cap)
+        patience = math.inf if contender in JVMS else WARM_UP_SECONDS
+        rate, arrived = time_backlog(progress(sink, processes), job, rig.options.cap, patience)
         memory = max(process.peak_megabytes() for process in processes)
     verify(job, sink, sink.arrivals(), at_least=min(arrived, job.backlog), sent=range(job.backlog))
     return {
@@ -115,7 +118,7 @@ def steady(rig, contender, job):
     lags = sorted((at, 1000 * (at - commits[number - number % job.batch])) for number, at in times.items())
     edges = [began + job.seconds * share for share in (0.2, 0.6, 1)]
     start, middle, end = (bisect_right(lags, (edge,)) for edge in edges)
-    timed = [lag for _, lag in (lags[start:] if job.rate else lags[start:end])]
+    timed = [lag for _, lag in lags[0 if job.delayed else start : None if job.rate else end]]
     if len(timed) < 2:
         raise Failure("delivered too little to be timed")
     percentiles = statistics.quantiles(timed, n=100, method="inclusive")
@@ -140,7 +143,8 @@ def steady(rig, contender, job):
 def warm_up(rig, contender, job, place, processes):
     """Passes messages through a relay that has just started, so that its start-up is not measured."""
     sink = rig.sink(job)
-    traffic = replace(job, writers=1, batch=200, rate=5000, seconds=min(2, job.seconds), first=10**9)
+    rate, seconds = (20_000, 5) if contender in JVMS else (5000, 2)
+    traffic = replace(job, writers=1, batch=200, rate=rate, seconds=min(seconds, job.seconds), first=10**9)
     with rig.start(contender, "write", traffic, place) as writer:
         wait_for(sink, processes, len(writer.answer("commits")) * traffic.batch)
     execute(place.database, "ANALYZE")  # or plans made for an empty table would last

@@ -105,6 +105,8 @@ def table(results):
             "",
             "Each figure is a median, with the lowest and highest run. A ratio is to the best beside it,",
             "and over 1 is in our favour. † Too slow to finish: rated on the part that it delivered.",
+            "A drain is timed at the destination, after a warm-up a third as large again. A slow Python",
+            "contender's warm-up ends after 4 s. The 2,000 msg/s come in transactions of 10.",
             "",
             f"Hardware: {'; '.join(sorted({result['machine'] for result in results.values()}))}.",
             f"Versions: {', '.join(f'{name} {version}' for name, version in sorted(versions.items()))}.",
@@ -150,7 +152,7 @@ def chart(results):
             continue
         better = "more" if row.figure in RATES else "less"
         y += 36
-        shapes.append(f'<text class="title" x="16" y="{y}">{escape(title)} ({better} is better)</text>')
+        shapes.append(f'<text class="title" x="16" y="{y}">{escape(title)}: {better} is better</text>')
         for label, value in sorted(values.items(), key=lambda item: item[1], reverse=row.figure in RATES):
             y += 22
             width = max(1, round(430 * value / max(values.values())))

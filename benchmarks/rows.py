@@ -68,7 +68,7 @@ def keep(ratio, label, job):
 KAFKA = Job()
 HTTP = Job("http", count=30_000)
 STEADY = Job(count=0, writers=2, batch=100, seconds=10)
-SLOW = Job("slow-http", count=24_000, concurrency=8)
+SLOW = Job("slow-http", count=60_000, concurrency=8)
 # commit_delay makes each flush take a millisecond, as on a network disk.
 SLOW_FLUSH = (
     "ALTER DATABASE {database} SET commit_delay = 1000; ALTER DATABASE {database} SET commit_siblings = 0"
@@ -102,7 +102,7 @@ ROWS = [
         beat(6, *PYTHON, note=" + httpx"), beat(1, *PYTHON, note=" + aiohttp", client="aiohttp"), memory=200),
     row("ordered.keys", "Ordered, 10,000 keys", drain, Job(keys=10_000),
         beat(2.5, "txoutbox", "debezium")),
-    row("ordered.hot", "Ordered, one hot key", drain, Job(count=90_000, keys=1),
+    row("ordered.hot", "Ordered, one hot key", drain, Job(keys=1),
         beat(2, "txoutbox", "debezium")),
 
     *(row(f"database.{database}", f"{title} to Kafka", drain, Job(database=database, count=90_000),
