@@ -94,6 +94,12 @@ def test_runs_of_several_keys_arrive_in_order(run, kafka, notifier):
         assert first_arrivals(kafka, topic, key) == ids(it for it in batch if it.ordering_key == key)
 
 
+def test_a_task_id_that_equals_a_key_does_not_join_its_run(run, kafka, notifier):
+    topic = Kafka(kafka.new_topic(config={"max.message.bytes": LIMIT}))
+    batch = [delivery(topic, TOO_LARGE, key="a"), delivery(topic, key="a"), delivery(topic, task_id="a")]
+    assert run(notifier.send(batch, PATIENCE))[2] is ACKNOWLEDGED
+
+
 def test_without_idempotence_no_order_is_promised():
     notifier = KafkaNotifier({"bootstrap.servers": "127.0.0.1:1", "enable.idempotence": False})
     assert not notifier.limits("kafka:orders").keeps_order
@@ -114,7 +120,7 @@ def test_nothing_overtakes_a_message_that_is_too_large(run, kafka, opened, culpr
 
     assert outcomes[:culprit] == [ACKNOWLEDGED] * culprit
     assert isinstance(outcomes[culprit], Invalid)
-    assert {type(it) for it in outcomes[culprit + 1 : 60]} == {Unavailable}
+    assert set(outcomes[culprit:60]) == {outcomes[culprit]}
     assert outcomes[60:] == [ACKNOWLEDGED] * 5
     run(notifier.close())
     assert first_arrivals(kafka, topic, "hot") == ids(line[:culprit])

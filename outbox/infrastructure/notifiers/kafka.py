@@ -17,7 +17,6 @@ from outbox.infrastructure.notifiers.kafka_settings import KafkaSettings, Mode
 IDLE_SECONDS = 300.0
 
 _OUT_OF_TIME = Unavailable("Kafka did not acknowledge in time")
-_BEHIND = Unavailable("not sent, because an earlier message of its key failed")
 
 
 class KafkaNotifier:
@@ -32,7 +31,7 @@ class KafkaNotifier:
     async def send(self, batch: Sequence[Delivery], timeout: float) -> list[Outcome]:
         deadline = asyncio.get_running_loop().time() + timeout
         try:
-            if len({message.ordering_key or message.task_id for message in batch}) == len(batch):
+            if len({message.ordering_key or message.position for message in batch}) == len(batch):
                 return await self._send_unrelated(batch, deadline)
             return await self._send_runs(batch, deadline)
         except Exception as error:
@@ -59,9 +58,9 @@ class KafkaNotifier:
 
     async def _send_runs(self, batch: Sequence[Delivery], deadline: float) -> list[Outcome]:
         """Send a batch in which some key has several messages, and leave no gap in any key."""
-        lines = defaultdict[str, deque[int]](deque)
+        lines = defaultdict[str | int, deque[int]](deque)
         for index, message in enumerate(batch):
-            lines[message.ordering_key or message.task_id].append(index)
+            lines[message.ordering_key or message.position].append(index)
         heads = [line[0] for line in lines.values()]
         followers = [index for line in lines.values() for index in list(line)[1:]]
 
@@ -86,8 +85,9 @@ class KafkaNotifier:
             found = await self._send_unrelated([batch[line[0]] for line in unsent], deadline)
             for line, outcome in zip(unsent, found, strict=True):
                 outcomes[line.popleft()] = outcome
+                # Its followers are not sent. As Unavailable, they would pause a healthy topic.
                 while line and outcome is not ACKNOWLEDGED:
-                    outcomes[line.popleft()] = _BEHIND
+                    outcomes[line.popleft()] = outcome
         for line in unsent:
             for index in line:
                 outcomes[index] = reason
