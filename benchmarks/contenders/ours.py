@@ -6,6 +6,7 @@ import time
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from math import lcm
+from urllib.request import urlopen
 
 import psycopg
 
@@ -144,6 +145,9 @@ async def relay(job, place):
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
     async with outbox.Relay(place.database, **addresses(job, place), **tuning(job, place)):
         tell(settings={k: v for k, v in tuning(job, place).items() if k not in ("houses", "listen")})
+        while job.watched and not stop.is_set():
+            await asyncio.sleep(1)
+            await asyncio.to_thread(lambda: urlopen(f"http://{place.listen}/metrics").read())
         await stop.wait()
 
 
