@@ -16,7 +16,7 @@ from psycopg.conninfo import conninfo_to_dict
 import outbox
 from outbox.django.database_url import database_url
 from outbox.infrastructure.databases.dialects import POSTGRESQL
-from tests.callers.apps import configure_django, django_database
+from tests.callers.apps import Django, configure_django, django_database
 from tests.callers.helpers import connect
 
 AWKWARD = "p@ss/w:rd?#&= %41+é"
@@ -97,6 +97,12 @@ except CommandError:
 """
     printed = output(django("shell", "-c", program, default=django_database(sqlite_url)))
     assert printed.endswith("done sqlite:///another.db\n")
+
+
+def test_the_url_leads_to_djangos_own_database(empty_url):
+    with Django(empty_url) as app:
+        assert outbox.migrate(database_url(app.conn))[0] == 1
+        assert app.migrate() == []
 
 
 def url_of(engine, **settings):
