@@ -81,6 +81,8 @@ class Limits:
     # Whether a batch may hold several messages of one key. Such a notifier promises that they first
     # arrive in order, and that none arrives after an earlier one that did not.
     keeps_order: bool = False
+    # Sends at once that no setting may exceed.
+    ceiling: int | None = None
 
 
 class Notifier(Protocol):

@@ -28,6 +28,10 @@ class Backlog:
     def __len__(self) -> int:
         return sum(map(len, self.known.values()))
 
+    def crowded_keys(self) -> list[str]:
+        """The keys that have messages waiting here behind their head."""
+        return [key for key, line in self._followers.items() if line]
+
     def begin_scan(self) -> int:
         """Call just before reading. The ticket is good until the next scan, or until messages are dropped."""
         self._stopped.difference_update(self._recorded)
@@ -112,10 +116,12 @@ class Backlog:
                 else:
                     del followers[key]
 
-    def drop_queued(self) -> None:
-        """Keep only what is in flight or waiting for its status to be written."""
-        queued = list(self.ready)
+    def drop_queued(self, sparing: Sequence[Delivery] = ()) -> None:
+        """Keep only what is in flight or waiting for its status to be written, and the ready ones spared."""
+        spared = {message.position for message in sparing}
+        queued = [message for message in self.ready if message.position not in spared]
         self.ready.clear()
+        self.ready += sparing
         self.put_back(queued)
         for line in self._followers.values():
             self.forget(line)

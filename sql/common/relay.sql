@@ -23,8 +23,9 @@ SELECT * FROM (
     FROM local_task_message m {index outbox_pending}
     WHERE status = {pending} AND destination = :destination AND house_number = :house_number
         AND position > :after
-        {if known}AND position NOT IN :known{end}
+        {if known}AND NOT (position IN :known){end}
         {if ordering_key}AND ordering_key = :ordering_key{end}
+        {if skip}AND (ordering_key IS NULL OR NOT (ordering_key IN :skip)){end}
     ORDER BY position LIMIT :most
 ) line
 {end}
@@ -36,7 +37,7 @@ SELECT task_id, {payload} FROM local_task_message {by_id} WHERE task_id IN :ids
 -- For probing: the first and last position of a few of a destination's notify configs.
 SELECT min(position), max(position) FROM local_task_message {index outbox_pending}
 WHERE status = {pending} AND destination = :destination AND house_number IN :houses
-GROUP BY notify_config ORDER BY {random} LIMIT :most
+GROUP BY notify_config ORDER BY {if newest}max(position) DESC,{end} {random} LIMIT :most
 
 -- name: unstamped
 SELECT task_id, notify_type, notify_config, ordering_key, house_number, {house_count}
@@ -66,12 +67,12 @@ WHERE {sent} AND {may_acknowledge}
 UPDATE local_task_message {by_primary_key}
 SET status = {after_back_off}, attempts = :attempts, setbacks = setbacks + 1, last_error = :reason,
     due_at = {now} + :wait, {touch}
-WHERE {sent} AND {may_back_off} AND attempts = :attempts_before AND notify_config = :notify_config
+WHERE {sent} AND {may_back_off} AND attempts = :attempts_before AND destination = :destination
 
 -- name: give_up
 UPDATE local_task_message {by_primary_key}
 SET status = {after_give_up}, attempts = :attempts, setbacks = setbacks + 1, last_error = :reason, {touch}
-WHERE {sent} AND {may_give_up} AND attempts = :attempts_before AND notify_config = :notify_config
+WHERE {sent} AND {may_give_up} AND attempts = :attempts_before AND destination = :destination
 
 -- name: reject
 UPDATE local_task_message {by_id}
@@ -119,6 +120,9 @@ WHERE task_id IN :ids AND {may_release}
 UPDATE local_task_message {by_id}
 SET status = {after_time_out}, due_at = NULL, setbacks = setbacks + 1, last_error = :reason, {touch}
 WHERE task_id IN :ids AND {may_time_out}
+
+-- name: any_message
+SELECT 1 FROM local_task_message WHERE status IN :status AND house_number IN :houses LIMIT 1
 
 -- name: report_outages
 INSERT INTO local_task_outage (destination, reason, began_at, expires_at)

@@ -2,7 +2,7 @@
 SELECT local_task_destinations(:start, :most)
 
 -- name: scan
-SELECT * FROM local_task_scan(:lines::text::json, :known::text::json, :inline_bytes)
+SELECT * FROM local_task_scan(:lines::text::json, :inline_bytes)
 
 -- name: sent
 task_id IN :ids AND position <= :last_position

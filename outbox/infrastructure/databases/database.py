@@ -86,8 +86,10 @@ class Pool:
     async def _take(self) -> Link:
         while self._idle and self._idle[0][1] < monotonic() - LONGEST_IDLE:
             await self._idle.pop(0)[0].close()
-        if self._idle:
-            return self._idle.pop()[0]
+        return self._idle.pop()[0] if self._idle else await self.connect()
+
+    async def connect(self) -> Link:
+        """A new connection, which is the caller's to close."""
         try:
             async with asyncio.timeout(CONNECT_TIMEOUT):
                 return await self._connect()

@@ -117,7 +117,9 @@ class Statement:
         if not values:
             return "IN (NULL)"
         if isinstance(values[0], int):
-            return f"IN ({','.join(map(int.__repr__, values))})"
+            # SQLite matches a partial index to `=`, and not to a list of one.
+            literals = ",".join(map(int.__repr__, values))
+            return f"= {literals}" if len(values) == 1 else f"IN ({literals})"
         if self._in_texts:
             arguments.append(_json(values))
             return self._in_texts

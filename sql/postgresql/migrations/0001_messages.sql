@@ -118,7 +118,7 @@ BEGIN
     SELECT destination::text FROM found LIMIT most;
 END $$;
 
-CREATE FUNCTION public.local_task_scan(lines json, known json, inline_bytes integer) RETURNS TABLE (
+CREATE FUNCTION public.local_task_scan(lines json, inline_bytes integer) RETURNS TABLE (
     destination varchar, "position" bigint, house_number integer, task_id varchar, task_name varchar,
     notify_type varchar, notify_config varchar, ordering_key varchar, headers varchar,
     payload bytea, payload_bytes integer, attempts integer, max_attempts integer, setbacks integer,
@@ -129,8 +129,10 @@ SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET j
 SET plan_cache_mode = force_generic_plan SET work_mem = '32MB' AS $$
 BEGIN
     RETURN QUERY
-    SELECT found.* FROM json_to_recordset(lines)
-        AS line (destination text, house_number integer, after bigint, most integer, ordering_key text),
+    SELECT found.* FROM json_to_recordset(lines) AS line (
+        destination text, house_number integer, after bigint, most integer,
+        known bigint[], ordering_key text, skip text[]
+    ),
     LATERAL (
         SELECT m.destination::varchar, m.position, m.house_number::integer, m.task_id::varchar,
             m.task_name::varchar, m.notify_type::varchar, m.notify_config::varchar,
@@ -148,7 +150,8 @@ BEGIN
         FROM public.local_task_message m
         WHERE m.status = 0 AND m.destination = line.destination AND m.house_number = line.house_number
             AND m.position > line.after
-            AND m.position NOT IN (SELECT json_array_elements_text(known)::bigint)
+            AND (cardinality(line.known) = 0 OR m.position NOT IN (SELECT unnest(line.known)))
+            AND (m.ordering_key IS NULL OR m.ordering_key <> ALL (line.skip))
             AND (line.ordering_key IS NULL OR m.ordering_key = line.ordering_key)
         ORDER BY m.position LIMIT line.most
     ) found;
@@ -159,7 +162,7 @@ END $$;
 CREATE FUNCTION public.local_task_ring() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     IF NOT pg_try_advisory_xact_lock_shared(1869968504, NEW.house_number) THEN
-        PERFORM pg_notify('outbox_bell', NEW.house_number::text);
+        PERFORM pg_notify('outbox_bell_' || NEW.house_number, '');
     END IF;
     RETURN NULL;
 END $$;

@@ -1,0 +1,135 @@
+"""Reading pending rows for a relay."""
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
+from operator import itemgetter
+
+import orjson
+
+from outbox.application.relay.ports import Line, Scan
+from outbox.domain.delivery import Delivery
+from outbox.domain.errors import InvalidMessageError
+from outbox.domain.headers import check_headers
+from outbox.domain.house import house_number
+from outbox.domain.notify import Notify, read_notify, store_notify
+from outbox.domain.payload import check_payload_size
+from outbox.domain.text import error_text
+from outbox.infrastructure.databases.database import Database
+from outbox.infrastructure.databases.session import Row
+from outbox.infrastructure.repositories.rows import chunks, grouped
+
+# A larger payload is loaded when its send begins, so a scan's size follows its count of rows.
+INLINE_BYTES = 4096
+_TASK_ID, _BLOCKED = itemgetter(3), itemgetter(15)
+
+
+class Scans:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def destinations(self, start: str, most: int) -> list[str]:
+        return await self._database.column("destinations", start=start, most=most)
+
+    async def scan(self, lines: Sequence[Line]) -> Scan:
+        rows = await self._database.rows("scan", lines=list(lines), inline_bytes=INLINE_BYTES)
+        blocked = list(filter(_BLOCKED, rows))
+        for ids in chunks(map(_TASK_ID, blocked)):
+            await self._database.run("hold", ids=ids)
+        rows = sorted((row for row in rows if not _BLOCKED(row)) if blocked else rows, key=itemgetter(1))
+        try:
+            messages = _deliveries(rows)
+        except InvalidMessageError:
+            # What follows a bad row in its key must wait, and the next scan will know that.
+            await self._reject({_TASK_ID(row): reason for row in rows if (reason := _fault(row))})
+            return Scan({}, set_aside=True)
+        if messages and len({line["destination"] for line in lines}) == 1:
+            return Scan({messages[0].destination: messages}, bool(blocked))
+        return Scan(dict(grouped((message.destination, message) for message in messages)), bool(blocked))
+
+    async def load_payloads(self, ids: Collection[str]) -> dict[str, bytes]:
+        return {row[0]: row[1] for row in await self._database.rows("load_payloads", ids=ids)}
+
+    async def survey(
+        self, destination: str, houses: Collection[int], *, newest: bool
+    ) -> list[tuple[int, int]]:
+        found = await self._database.rows(
+            "survey", destination=destination, houses=houses, newest=newest, most=3
+        )
+        return [(first, last) for first, last in found]
+
+    async def stamp(self, houses: Collection[int]) -> int:
+        rows = await self._database.rows("unstamped", houses=houses, most=2000)
+        stamps, faults = [], {}
+        for task_id, notify_type, notify_config, key, house, house_count in rows:
+            try:
+                destination = store_notify(read_notify(notify_type, notify_config)).destination
+            except InvalidMessageError as error:
+                faults[task_id] = str(error)
+            else:
+                # A key split over two houses would have no order.
+                stamps.append(
+                    ((destination, house if key is None else house_number(key, house_count)), task_id)
+                )
+        await self._reject(faults)
+        for (destination, house), ids in grouped(stamps).items():
+            await self._database.run("stamp", ids=ids, destination=destination, house_number=house)
+        return len(rows)
+
+    async def _reject(self, faults: Mapping[str, str]) -> None:
+        for reason, ids in grouped((reason, task_id) for task_id, reason in faults.items()).items():
+            await self._database.run("reject", ids=ids, reason=error_text(f"unreadable row: {reason}"))
+
+
+def _deliveries(rows: Sequence[Row]) -> list[Delivery]:
+    return [
+        Delivery(
+            position,
+            house,
+            destination,
+            task_id,
+            task_name,
+            _notify(notify_type, notify_config, destination),
+            key,
+            headers and _headers(headers),
+            payload or b"",
+            0 if payload is not None else _unloaded(size),
+            attempts,
+            max_attempts,
+            setbacks,
+            role,
+        )
+        for (
+            destination, position, house, task_id, task_name, notify_type, notify_config, key, headers,
+            payload, size, attempts, max_attempts, setbacks, role, _,
+        ) in rows
+    ]  # fmt: skip
+
+
+def _fault(row: Row) -> str | None:
+    try:
+        _deliveries([row])
+    except InvalidMessageError as error:
+        return str(error)
+    return None
+
+
+@lru_cache(maxsize=16_384)
+def _notify(notify_type: str, notify_config: str, destination: str) -> Notify:
+    notify = read_notify(notify_type, notify_config)
+    if store_notify(notify).destination != destination:
+        raise InvalidMessageError("its destination does not match its notify_config: use `outbox retarget`")
+    return notify
+
+
+def _headers(text: str) -> dict[str, str]:
+    try:
+        headers: dict[str, str] = orjson.loads(text)
+    except orjson.JSONDecodeError:
+        raise InvalidMessageError("headers is not JSON") from None
+    check_headers(headers, slack=2)
+    return headers
+
+
+def _unloaded(size: int) -> int:
+    check_payload_size(size)
+    return size
