@@ -27,14 +27,20 @@ SELECT task_id FROM local_task_message {index outbox_blocking}
 WHERE {blocking_key} = :ordering_key AND destination IN (:destination, '') AND position < :position AND {blocking}
 ORDER BY position LIMIT 1
 
+-- name: unfinished_parents
+SELECT parent_id FROM local_task_edge e WHERE child_id = :task_id
+    AND {delivered} <> (SELECT status FROM local_task_message m WHERE m.task_id = e.parent_id)
+ORDER BY parent_id LIMIT 10
+
 -- name: target_columns
-SELECT position, task_id, role, destination, ordering_key FROM local_task_message
+SELECT position, task_id, status, role, destination, ordering_key FROM local_task_message
 
 -- name: targets
-{target_columns} WHERE {matching} AND position > :after ORDER BY position LIMIT :most
-
--- name: count_targets
-SELECT count(*) FROM local_task_message WHERE {matching}
+-- One statement, so that a row which changes status meanwhile is still seen once.
+{each statuses by UNION ALL}
+{target_columns} WHERE {matching} AND position > :above AND position < :below
+{end}
+ORDER BY position {if newest_first}DESC{end} LIMIT :most
 
 -- name: followers
 {target_columns} {index outbox_blocking}
@@ -46,7 +52,7 @@ WHERE task_id IN :ids AND {may_retry}
 
 -- name: notify_columns
 SELECT task_id, notify_type, notify_config FROM local_task_message {by_id}
-WHERE task_id IN :ids AND {may_cancel} {if lock}{for_update}{end}
+WHERE task_id IN :ids AND {may_cancel} {for_update}
 
 -- name: retarget
 UPDATE local_task_message {by_id}

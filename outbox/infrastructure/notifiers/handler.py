@@ -41,7 +41,9 @@ class HandlerNotifier:
 
     def limits(self, destination: str) -> Limits:
         if handler := self._handlers.registered(destination.removeprefix("handler:")):
-            return Limits(batch=1, concurrency=handler.concurrency, timeout=handler.timeout)
+            return Limits(
+                batch=1, concurrency=handler.concurrency, timeout=handler.timeout, ceiling=handler.concurrency
+            )
         return Limits(batch=1, concurrency=1, timeout=DEFAULT_TIMEOUT)
 
     async def send(self, batch: Sequence[Delivery], timeout: float) -> list[Outcome]:

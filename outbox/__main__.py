@@ -1,0 +1,3 @@
+from outbox.interfaces.cli import main
+
+main()

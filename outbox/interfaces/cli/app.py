@@ -1,0 +1,26 @@
+"""The commands, by name."""
+
+import typer
+
+from outbox.interfaces.cli import flow, repair, report, run
+
+# Pretty exceptions would print local variables, and so secrets.
+app = typer.Typer(
+    help="Deliver, inspect and repair task messages.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(run.migrate)
+app.command()(run.relay)
+app.command()(report.status)
+app.command("list")(report.list_messages)
+app.command()(report.show)
+app.command()(repair.retry)
+app.command()(repair.cancel)
+app.command()(repair.retarget)
+app.command()(repair.pause)
+app.command()(repair.resume)
+app.command()(repair.purge)
+app.add_typer(flow.app, name="flow")
