@@ -23,6 +23,7 @@ from outbox.domain.handlers import EndpointConfig, Handlers, Task
 from outbox.domain.house import house_number
 from outbox.domain.message import StoredMessage, TaskMessage
 from outbox.domain.notify import Endpoint, Handler, Http, Kafka, RabbitMQ, RocketMQ
+from outbox.domain.schedule import Schedule
 from outbox.domain.status import Status
 from outbox.interfaces import api
 from outbox.interfaces.calling import blocking
@@ -47,12 +48,14 @@ accept_task_messages = blocking(api.accept_task_messages)
 cancel_flow = blocking(api.cancel_flow)
 cancel_task_message = blocking(api.cancel_task_message)
 complete_task = blocking(api.complete_task)
+delete_schedule = blocking(api.delete_schedule)
 fail_task = blocking(api.fail_task)
 get_flow = blocking(api.get_flow)
 get_task_message = blocking(api.get_task_message)
 list_task_messages = blocking(api.list_task_messages)
 receive_once = blocking(api.receive_once)
 reschedule_task_message = blocking(api.reschedule_task_message)
+save_schedule = blocking(api.save_schedule)
 
 __all__ = [
     "DatabaseError",
@@ -75,6 +78,7 @@ __all__ = [
     "RabbitMQ",
     "Relay",
     "RocketMQ",
+    "Schedule",
     "SchemaError",
     "SettingsError",
     "Status",
@@ -91,6 +95,7 @@ __all__ = [
     "cancel_flow",
     "cancel_task_message",
     "complete_task",
+    "delete_schedule",
     "fail_task",
     "get_flow",
     "get_task_message",
@@ -99,4 +104,5 @@ __all__ = [
     "migrate",
     "receive_once",
     "reschedule_task_message",
+    "save_schedule",
 ]

@@ -3,16 +3,18 @@
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
-from outbox.domain import accept, flow_progress
+from outbox.domain import accept, flow_progress, schedule_progress
 from outbox.domain.errors import NoTransactionError, SettingsError
 from outbox.domain.filter import Filter, status_set
 from outbox.domain.flow import Flow, StoredFlow
 from outbox.domain.message import StoredMessage, TaskMessage
+from outbox.domain.schedule import Schedule
 from outbox.domain.text import check_name
 from outbox.infrastructure.connections.caller import Caller
 from outbox.infrastructure.databases.session import Session
 from outbox.infrastructure.repositories.flows import Flows
 from outbox.infrastructure.repositories.messages import Messages
+from outbox.infrastructure.repositories.schedule_rows import ScheduleRows
 from outbox.infrastructure.tracing import trace_headers
 
 
@@ -117,3 +119,13 @@ async def complete_task(conn: Caller, task_id: str, result: object = None) -> bo
 async def fail_task(conn: Caller, task_id: str, reason: str) -> bool:
     """Report a step as failed, which makes it dead. False if it is not under way."""
     return await flow_progress.fail(Flows(await joined(conn)), task_id, reason)
+
+
+async def save_schedule(conn: Caller, schedule: Schedule) -> bool:
+    """Create or replace a schedule. False if it is unchanged. It keeps its pause and its record."""
+    return await schedule_progress.save(ScheduleRows(await joined(conn)), schedule)
+
+
+async def delete_schedule(conn: Caller, name: str) -> bool:
+    """Delete a schedule and its record. False if there is none. Runs that have started go on."""
+    return await schedule_progress.delete(ScheduleRows(await joined(conn)), name)

@@ -7,4 +7,4 @@ class Migration(migrations.Migration):  # type: ignore[misc]
     initial = True
     # The operation opens its own transaction, where the database has transactional DDL.
     atomic = False
-    operations = (UpgradeTables(version=3),)
+    operations = (UpgradeTables(version=4),)
