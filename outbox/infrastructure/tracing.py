@@ -1,4 +1,4 @@
-"""The trace that is active at accept, as headers."""
+"""The trace that is active at accept, as headers, and whether this process records spans."""
 
 import sys
 
@@ -13,3 +13,9 @@ def trace_headers() -> dict[str, str] | None:
     headers: dict[str, str] = {}
     TraceContextTextMapPropagator().inject(headers)
     return headers
+
+
+def has_tracer_provider() -> bool:
+    if (trace := sys.modules.get("opentelemetry.trace")) is None:
+        return False
+    return not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider | trace.NoOpTracerProvider)

@@ -13,6 +13,7 @@ from outbox.application.relay.leases import Leases
 from outbox.application.relay.ports import Member
 from outbox.application.relay.supervisor import Supervisor
 from outbox.application.retention import Retention
+from outbox.application.scheduler import Scheduler
 from outbox.domain.errors import DatabaseError
 from outbox.domain.handlers import Handlers
 from outbox.domain.house import MAX_HOUSE_COUNT
@@ -23,7 +24,9 @@ from outbox.infrastructure.repositories.expired import Expired
 from outbox.infrastructure.repositories.flows import Flows
 from outbox.infrastructure.repositories.houses import Houses
 from outbox.infrastructure.repositories.relay_store import RelayStore
+from outbox.infrastructure.repositories.schedules import DueSchedules
 from outbox.infrastructure.repositories.schema import check_schema
+from outbox.interfaces.monitoring import Monitoring
 from outbox.interfaces.notifiers import build_notifiers, sends_to
 from outbox.interfaces.settings import Policies, Settings
 
@@ -39,7 +42,7 @@ class Running(NamedTuple):
 @asynccontextmanager
 async def running(settings: Settings, handlers: Handlers | None) -> AsyncIterator[Running]:
     chosen, retention = settings.house_list(), settings.retention_period()
-    policies = Policies(settings.destinations)
+    policies, monitoring = Policies(settings.destinations), Monitoring(settings)
     async with AsyncExitStack() as stack:
         database = open_database(settings.database, size=6)
         # Apart, so that no amount of other work delays a renewal.
@@ -65,9 +68,17 @@ async def running(settings: Settings, handlers: Handlers | None) -> AsyncIterato
             stack.push_async_callback(bell.close)
 
         chores: dict[str, Chore] = {"purging": Retention(Expired(database), leases, retention)}
+        chores["scheduling"] = Scheduler(DueSchedules(database), lambda: supervisor.wake())
         supervisor = Supervisor(
-            RelayStore(database), leases, notifiers, policies, delete=not retention, bell=bell, chores=chores
+            RelayStore(database),
+            leases,
+            monitoring.watch(notifiers),
+            policies,
+            delete=not retention,
+            bell=bell,
+            chores=chores,
         )
+        await stack.enter_async_context(monitoring.serving(supervisor))
         stack.push_async_callback(_stop, supervisor, database, lease_database)
         await supervisor.start()
         yield Running(supervisor, database)
