@@ -1,0 +1,1 @@
+"""Real writers, relays, databases and brokers under seeded faults, and an independent checker."""

@@ -1,0 +1,49 @@
+"""One run: traffic and faults together, then the check."""
+
+import shutil
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from .business import Business
+from .faults import Injector, crashes, outages, plan
+from .report import Report
+from .stage import Stage
+
+SPACING = 1.6
+
+
+def run(database, messages, faults, seed, logs, *, spacing=SPACING, **options):
+    """Faults are spread by the count of messages written, so a slow machine meets them in traffic too."""
+    rate = messages / ((faults + 1) * spacing)
+    with Stage(database, rate, seed, logs, **options) as stage, Injector(stage) as injector:
+
+        def write_until(count):
+            while stage.ask(Business.written) < count:
+                injector.tend()
+                time.sleep(0.05)
+
+        for number, fault in enumerate(plan(outages(stage) + crashes(stage), faults, seed), 1):
+            write_until(messages * number / (faults + 1))
+            injector.inject(*fault)
+            if number % 20 == 0:
+                print(f"fault {number} of {faults}", file=sys.stderr, flush=True)
+        write_until(messages)
+        while injector.tend():
+            time.sleep(0.05)
+        return Report(*stage.finish(), injector.faults)
+
+
+def conclude(attempt):
+    """Calls `attempt` with a folder for logs, which is removed only if it returns that all was well."""
+    logs, began = Path(tempfile.mkdtemp(prefix="outbox-chaos-")), time.monotonic()
+    passed = False
+    try:
+        passed = attempt(logs)
+    finally:
+        verdict = "passed" if passed else f"FAILED, with logs in {logs},"
+        print(f"\n{verdict} after {time.monotonic() - began:.0f} s")
+    if not passed:
+        sys.exit(1)
+    shutil.rmtree(logs)
