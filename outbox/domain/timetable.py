@@ -29,7 +29,7 @@ class Timetable:
             raise InvalidScheduleError("every must be at least a millisecond")
         if calendar is not None:
             check_name("calendar", calendar)
-        self.zone = _zone(timezone)
+        self.zone = zone_named(timezone)
         self._every, self._anchor = every or 0, anchor if self._start is None else self._start
         self._cron = None if cron is None else Cron(cron, self.zone)
         self._calendar = None if calendar is None else calendar_named(calendar)
@@ -75,7 +75,7 @@ class Timetable:
         return micros(datetime.combine(day, time(), self.zone))
 
 
-def _zone(name: str) -> tzinfo:
+def zone_named(name: str) -> tzinfo:
     from zoneinfo import ZoneInfo
 
     check_name("timezone", name)

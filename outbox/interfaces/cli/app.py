@@ -2,7 +2,7 @@
 
 import typer
 
-from outbox.interfaces.cli import flow, repair, report, run
+from outbox.interfaces.cli import flow, repair, report, run, schedule
 
 # Pretty exceptions would print local variables, and so secrets.
 app = typer.Typer(
@@ -23,4 +23,5 @@ app.command()(repair.retarget)
 app.command()(repair.pause)
 app.command()(repair.resume)
 app.command()(repair.purge)
+app.add_typer(schedule.app, name="schedule")
 app.add_typer(flow.app, name="flow")
