@@ -2,7 +2,7 @@
 
 import typer
 
-from outbox.interfaces.cli import flow, repair, report, run, schedule
+from outbox.interfaces.cli import dashboard, flow, repair, report, run, schedule
 
 # Pretty exceptions would print local variables, and so secrets.
 app = typer.Typer(
@@ -24,4 +24,5 @@ app.command()(repair.pause)
 app.command()(repair.resume)
 app.command()(repair.purge)
 app.add_typer(schedule.app, name="schedule")
+app.command()(dashboard.dashboard)
 app.add_typer(flow.app, name="flow")

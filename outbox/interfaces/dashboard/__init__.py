@@ -1,0 +1,1 @@
+"""The dashboard: static pages, the JSON that they read, and consumers' reports."""
