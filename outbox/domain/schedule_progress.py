@@ -38,11 +38,12 @@ class ScheduleRepository(Protocol):
 
     async def update(self, state: ScheduleState, template: str | None = None) -> None: ...
 
-    async def remove(self, name: str) -> None: ...
+    async def remove(self, state: ScheduleState) -> list[OpenRun]:
+        """Returns the runs that were open."""
 
     async def template(self, name: str) -> str: ...
 
-    async def open_runs(self, name: str, *, latest: bool = False) -> list[OpenRun]: ...
+    async def open_runs(self, name: str) -> list[OpenRun]: ...
 
     async def ending(self, run: OpenRun, now: int) -> Ending | None: ...
 
@@ -91,10 +92,9 @@ async def save(schedules: ScheduleRepository, schedule: Schedule) -> bool:
 async def delete(schedules: ScheduleRepository, name: str) -> bool:
     check_name("a schedule's name", name)
     # Read first: on MySQL, locking a missing row locks a gap against other writers.
-    if not (await schedules.find(name) and await schedules.find(name, "locked")):
+    if not (await schedules.find(name) and (state := await schedules.find(name, "locked"))):
         return False
-    await schedules.let_go(await schedules.open_runs(name, latest=True))
-    await schedules.remove(name)
+    await schedules.let_go(await schedules.remove(state))
     return True
 
 

@@ -47,13 +47,21 @@ UPDATE local_task_schedule SET
 WHERE name = :name
 
 -- name: remove_schedule
-{delete_from local_task_run} WHERE name = :name;
+{if numbers}{open_runs_where AND number IN :numbers} {latest}{end};
+
+{if numbers}{delete_from local_task_run} WHERE name = :name AND number IN :numbers{end};
 
 DELETE FROM local_task_schedule WHERE name = :name
 
+-- name: open_runs_where
+SELECT number, run_id, is_flow, triggered, started_at FROM local_task_run {by_primary_key}
+WHERE name = :name AND ended_at IS NULL {} ORDER BY number
+
 -- name: open_runs
-SELECT number, run_id, is_flow, triggered, started_at FROM local_task_run
-WHERE name = :name AND ended_at IS NULL ORDER BY number {if latest}{latest}{end}
+{open_runs_where}
+
+-- name: run_numbers
+SELECT number FROM local_task_run WHERE name = :name
 
 -- name: recent_runs
 SELECT run_id, is_flow, triggered, tick, started_at, outcome, ended_at, error FROM local_task_run

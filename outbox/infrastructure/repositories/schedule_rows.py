@@ -42,14 +42,19 @@ class ScheduleRows:
     async def update(self, state: ScheduleState, template: str | None = None) -> None:
         await self._session.run("update_schedule", template=template, **_columns(state))
 
-    async def remove(self, name: str) -> None:
-        await self._session.run("remove_schedule", name=name)
+    async def remove(self, state: ScheduleState) -> list[OpenRun]:
+        # By number: on MySQL, a range would lock the gaps that other schedules' runs go into.
+        # The caller's snapshot may lack the newest.
+        newest = range(max(state.last_number - KEPT_RUNS, 0) + 1, state.last_number + 1)
+        numbers = sorted({*newest, *await self._session.column("run_numbers", name=state.name)})
+        found = await self._session.rows("remove_schedule", name=state.name, numbers=numbers)
+        return [OpenRun(*row) for row in found]
 
     async def template(self, name: str) -> str:
         return str(await self._session.value("schedule_template", name=name))
 
-    async def open_runs(self, name: str, *, latest: bool = False) -> list[OpenRun]:
-        return [OpenRun(*row) for row in await self._session.rows("open_runs", name=name, latest=latest)]
+    async def open_runs(self, name: str) -> list[OpenRun]:
+        return [OpenRun(*row) for row in await self._session.rows("open_runs", name=name)]
 
     async def ending(self, run: OpenRun, now: int) -> Ending | None:
         statement = "flow_run_state" if run.is_flow else "message_run_state"
