@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from zlib import crc32
 
 import aio_pika
+from yarl import URL
 
 from tests.servers import FaultProxy, KafkaBroker, RabbitBroker, free_port
 from tests.servers.process import HOST, PATIENCE
@@ -88,7 +89,8 @@ class RabbitConsumer:
         while not self._abandoned.is_set():
             # A crash of the broker surfaces as any of several errors, or as a cancelled call.
             with suppress(Exception, asyncio.CancelledError):
-                async with await aio_pika.connect(self.server.url, timeout=10) as connection:
+                async with aio_pika.Connection(URL(self.server.url)) as connection:
+                    await connection.connect(timeout=10)
                     return await self._consume(await connection.channel())
             await asyncio.sleep(0.2)
         return None

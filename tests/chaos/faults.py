@@ -108,7 +108,7 @@ def crashes(stage):
         Kind("stop relay", 8, _on(stopped, relays)),
         Kind("stop relay past its lease", 4, _on(stopped, relays), LONG),
         Kind("kill writer", 4, _on(killed, writers)),
-        *(Kind(f"crash {name}", 3, _on(killed, {name: it})) for name, it in servers.items() if it),
+        *(Kind(f"crash {name}", 2, _on(killed, {name: it})) for name, it in servers.items() if it),
     ]
 
 

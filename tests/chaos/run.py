@@ -6,6 +6,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from tests.servers.process import PATIENCE
+
 from .business import Business
 from .faults import Injector, crashes, outages, plan
 from .report import Report
@@ -20,7 +22,10 @@ def run(database, messages, faults, seed, logs, *, spacing=SPACING, **options):
     with Stage(database, rate, seed, logs, **options) as stage, Injector(stage) as injector:
 
         def write_until(count):
+            deadline = time.monotonic() + 2 * PATIENCE + spacing
             while stage.ask(Business.written) < count:
+                if time.monotonic() > deadline:
+                    raise TimeoutError(f"the writers have stalled: see their logs in {logs}")
                 injector.tend()
                 time.sleep(0.05)
 

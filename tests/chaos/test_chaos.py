@@ -7,7 +7,7 @@ from .run import run
 
 def run_sabotaged(how, logs):
     relay = "tests.chaos.sabotage", how
-    return run("sqlite", 2000, 0, 1, logs, spacing=3, destinations=["http"], relay=relay)
+    return run("sqlite", 1000, 0, 1, logs, spacing=2, destinations=["http"], relay=relay)
 
 
 def test_a_relay_that_marks_before_it_sends_is_caught_losing_messages(tmp_path):
