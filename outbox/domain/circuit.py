@@ -43,7 +43,8 @@ class Circuit:
             self.paused_since, self.probe_at = now, now + FIRST_PAUSE
         if retry_after:
             until = now + pause_after(0, 0, retry_after)
-            self._asked_to_wait_until = self.probe_at = max(self.probe_at, until)
+            self._asked_to_wait_until = max(self._asked_to_wait_until, until)
+            self.probe_at = max(self.probe_at, until)
         return alone
 
     def probing(self, now: float) -> None:

@@ -40,7 +40,7 @@ WHERE status = {pending} AND destination = :destination AND house_number IN :hou
 GROUP BY notify_config ORDER BY {if newest}max(position) DESC,{end} {random} LIMIT :most
 
 -- name: unstamped
-SELECT task_id, notify_type, notify_config, ordering_key, house_number, {house_count}
+SELECT task_id, position, task_name, notify_type, notify_config, ordering_key, house_number, {house_count}
 FROM local_task_message {index outbox_pending}
 WHERE status = {pending} AND destination = '' AND house_number IN :houses
 ORDER BY house_number, position LIMIT :most
@@ -75,9 +75,9 @@ SET status = {after_give_up}, attempts = :attempts, setbacks = setbacks + 1, las
 WHERE {sent} AND {may_give_up} AND attempts = :attempts_before AND destination = :destination
 
 -- name: reject
-UPDATE local_task_message {by_id}
+UPDATE local_task_message {by_primary_key}
 SET status = {after_give_up}, setbacks = setbacks + 1, last_error = :reason, {touch}
-WHERE task_id IN :ids AND {may_give_up}
+WHERE {sent} AND {may_give_up}
 
 -- name: unhold
 -- Always safe: the scan holds a row again if something still blocks it.
@@ -100,8 +100,13 @@ SELECT min((
 )) - {now}
 FROM local_task_house h WHERE h.house_number IN :houses
 
+-- name: in_index_order
+-- For the rest of the transaction, where stale statistics would have every matching row read and sorted.
+
 -- name: due
 -- A locked row is being cancelled, rescheduled or reported on: its transaction decides.
+{in_index_order};
+
 SELECT task_id, status, ordering_key FROM local_task_message {index outbox_due}
 WHERE house_number IN :houses AND due_at <= {now}
 ORDER BY house_number, due_at, position LIMIT :most {skip_locked}

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from math import inf
 from random import Random
 from time import monotonic
 
@@ -12,12 +11,12 @@ from outbox.application.relay.intake import Intake
 from outbox.application.relay.ports import Line, Scan
 from outbox.application.relay.settler import Setback
 from outbox.application.relay.shared import (
-    FRUGAL_ABOVE,
     LOADED_BYTES_PER_BATCH,
     LOADED_BYTES_PER_LANE,
     ByteBudget,
     Shared,
 )
+from outbox.application.relay.throttle import Throttle
 from outbox.domain.circuit import Circuit
 from outbox.domain.delivery import (
     ACKNOWLEDGED,
@@ -32,9 +31,6 @@ from outbox.domain.errors import DatabaseError
 from outbox.domain.ordering import Backlog
 from outbox.domain.policy import Policy
 from outbox.domain.text import describe, printable
-
-# Sends at once to a destination that has not answered yet. Each answer allows one more.
-FIRST_CONCURRENCY = 16
 
 
 class Lane:
@@ -51,12 +47,9 @@ class Lane:
         self._shared, self._on_room = shared, on_room
         self._runs = limits.keeps_order
         self._timeout = policy.timeout or limits.timeout
-        self._batch = min(limits.batch, int(policy.rate / 20) + 1) if policy.rate else limits.batch
-        self._most_senders = min(policy.concurrency or limits.concurrency, limits.ceiling or 10_000)
-        self._allowed_senders = min(self._most_senders, FIRST_CONCURRENCY)
+        self._throttle = Throttle(limits, policy)
         self._senders = 0
         self._starting = self._first_taken = self._probing = False
-        self._rate_allows_at = -inf
         self._loaded = ByteBudget(LOADED_BYTES_PER_LANE)
         self._counted = 0
         self._failures, self._pauses = Complaint(), Complaint()
@@ -84,15 +77,15 @@ class Lane:
             self._drop_queued()
         self.houses = houses
 
-    def lines(self, now: float) -> list[Line]:
+    def lines(self, now: float, *, frugal: bool) -> list[Line]:
         if self.circuit.paused:
             return []
         return self.intake.lines(
             self.houses,
             now,
-            least=2 * self._allowed_senders,
-            frugal=self._shared.in_memory > FRUGAL_ABOVE,
-            starved=not self.backlog.ready and self._senders < self._allowed_senders,
+            least=2 * self._throttle.allowed,
+            frugal=frugal,
+            starved=not self.backlog.ready and self._senders < self._throttle.allowed,
         )
 
     def admit(self, ticket: int, lines: Sequence[Line], scan: Scan, cost: float) -> None:
@@ -107,31 +100,27 @@ class Lane:
 
     def _start_sender(self) -> None:
         """One at a time: each starts the next once it has its batch."""
-        if self.backlog.ready and self._senders < self._allowed_senders and not self._starting:
+        if self.backlog.ready and self._senders < self._throttle.allowed and not self._starting:
             self._senders += 1
             self._starting = True
             self._shared.spawn(self._keep_sending())
 
     async def _keep_sending(self) -> None:
-        shared, backlog, rate = self._shared, self.backlog, self._policy.rate
+        shared, backlog, throttle = self._shared, self.backlog, self._throttle
         first, starting = not self._first_taken, True
         self._first_taken = True
         try:
-            while backlog.ready and self._senders <= self._allowed_senders and not self.circuit.paused:
-                if (wait := self._rate_allows_at - monotonic()) > 0:
+            while backlog.ready and self._senders <= throttle.allowed and not self.circuit.paused:
+                if wait := throttle.wait():
                     if not starting:
                         break
                     await asyncio.sleep(wait)
                     continue
                 async with shared.first_sends if first else shared.further_sends:
-                    if self.circuit.paused or self._rate_allows_at > monotonic():
+                    if self.circuit.paused or throttle.wait():
                         continue
-                    batch = backlog.take(self._batch, LOADED_BYTES_PER_BATCH, runs=self._runs)
-                    if rate:
-                        # Timers fire late, so a little of the unused past may be made up.
-                        self._rate_allows_at = (
-                            max(self._rate_allows_at, monotonic() - 0.01) + len(batch) / rate
-                        )
+                    batch = backlog.take(throttle.batch, LOADED_BYTES_PER_BATCH, runs=self._runs)
+                    throttle.spend(len(batch))
                     if starting:
                         self._starting = starting = False
                     self._start_sender()
@@ -187,7 +176,7 @@ class Lane:
         if not all(isinstance(outcome, Unavailable | Invalid) for outcome in outcomes):
             self._answered(now)
         elif any(isinstance(outcome, Unavailable) for outcome in outcomes):
-            self._allowed_senders = (self._allowed_senders + 1) // 2
+            self._throttle.narrow()
         sent, results, unsent = [], {}, []
         # Sends that fail together wait alike, and so share a write.
         chance = Random(int(now * 20)).random()
@@ -212,8 +201,7 @@ class Lane:
 
     def _answered(self, now: float) -> None:
         self.circuit.answered(now)
-        if self._allowed_senders < self._most_senders:
-            self._allowed_senders += 1
+        self._throttle.widen()
 
     def _pause(self) -> None:
         self._drop_queued()
@@ -225,8 +213,9 @@ class Lane:
     async def _probe_until_answered(self) -> None:
         while self.circuit.paused:
             # In short naps, as a send that was already in flight may end the pause.
-            if (wait := self.circuit.probe_at - monotonic()) > 0:
-                await asyncio.sleep(min(wait, 0.25 * (self.circuit.probes + 1)))
+            wait = max(self.circuit.probe_at - monotonic(), self._throttle.wait())
+            if wait or self._senders >= self._throttle.most:
+                await asyncio.sleep(min(wait or 0.05, 0.25 * (self.circuit.probes + 1)))
                 continue
             self.circuit.probing(monotonic())
             self._senders += 1
@@ -251,10 +240,22 @@ class Lane:
                 chosen = await choose(self._shared, self.destination, self.houses, self.backlog, self.circuit)
                 self._recount()
                 tried |= bool(chosen)
-                await asyncio.gather(*(self._send([message]) for message in chosen))
+                await self._send_apart(chosen)
         if not tried and not self.backlog:
             # Nothing is left to wait for.
             self.circuit = Circuit()
+
+    async def _send_apart(self, messages: list[Delivery]) -> None:
+        """Each in a send of its own, and as many at once as the concurrency allows."""
+        self._throttle.spend(len(messages))
+        while messages:
+            more = max(min(len(messages) - 1, self._throttle.most - self._senders), 0)
+            together, messages = messages[: more + 1], messages[more + 1 :]
+            self._senders += more
+            try:
+                await asyncio.gather(*(self._send([message]) for message in together))
+            finally:
+                self._senders -= more
 
     def _acknowledgements_written(self, messages: Sequence[Delivery]) -> None:
         self.backlog.forget(messages)

@@ -58,6 +58,11 @@ class ScanStore(Protocol):
         """The first and last pending position of a few of the destination's notify configs."""
 
 
+class Connected(Protocol):
+    def reconnect(self) -> None:
+        """Make new connections for the calls to come."""
+
+
 class Outage(NamedTuple):
     destination: str
     reason: str

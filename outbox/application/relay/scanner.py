@@ -11,7 +11,7 @@ from outbox.application.relay.intake import REST_FACTOR
 from outbox.application.relay.lane import Lane
 from outbox.application.relay.lanes import Lanes
 from outbox.application.relay.ports import Bell, Line
-from outbox.application.relay.shared import FULL_ABOVE, Shared
+from outbox.application.relay.shared import FRUGAL_ABOVE, FULL_ABOVE, Shared
 
 DESTINATIONS_PER_PAGE = 1000
 LINES_PER_SCAN = 200
@@ -103,13 +103,14 @@ class Scanner:
         hungry, began = self._lanes.hungry, monotonic()
         reads: dict[Lane, tuple[int, list[Line]]] = {}
         lines: list[Line] = []
-        room = min(ROWS_PER_SCAN, FULL_ABOVE - self._shared.in_memory)
-        while hungry and room > 0 and len(lines) < LINES_PER_SCAN:
+        expected = self._shared.in_memory
+        enough = min(expected + ROWS_PER_SCAN, FULL_ABOVE)
+        while hungry and expected < enough and len(lines) < LINES_PER_SCAN:
             del hungry[lane := next(iter(hungry))]
-            if its_lines := lane.lines(began):
+            if its_lines := lane.lines(began, frugal=expected > FRUGAL_ABOVE):
                 reads[lane] = lane.backlog.begin_scan(), its_lines
                 lines += its_lines
-                room -= sum(request["most"] for request in its_lines)
+                expected += sum(request["most"] for request in its_lines)
         if not lines:
             return False
         scan = await self._shared.store.scan(lines)

@@ -10,7 +10,7 @@ from typing import Protocol
 from outbox.application.pace import Alarm, Chore, keep_doing, log
 from outbox.application.relay.lanes import Lanes
 from outbox.application.relay.leases import Leases
-from outbox.application.relay.ports import Bell, DueStore, ScanStore, SettleStore, line
+from outbox.application.relay.ports import Bell, Connected, DueStore, ScanStore, SettleStore, line
 from outbox.application.relay.promoter import Promoter
 from outbox.application.relay.scanner import DESTINATIONS_PER_PAGE, Scanner
 from outbox.application.relay.settler import Settler
@@ -25,7 +25,7 @@ SHUTDOWN_SECONDS = 20.0
 STALLED_SECONDS = 45.0
 
 
-class Store(ScanStore, SettleStore, DueStore, Protocol):
+class Store(ScanStore, SettleStore, DueStore, Connected, Protocol):
     pass
 
 
@@ -110,7 +110,12 @@ class Supervisor:
     async def _keep_houses(self) -> None:
         moving = self.leases.surplus or self.leases.waiting or not self.leases.valid
         await self._renewal.sleep(RENEW_SECONDS / 5 if moving else RENEW_SECONDS)
-        await self._renew()
+        try:
+            await self._renew()
+        except DatabaseError:
+            # An idle relay's other connections only read, and would never notice a demoted server.
+            self._store.reconnect()
+            raise
 
     async def _renew(self) -> None:
         before = self.leases.held, self.leases.paused_destinations

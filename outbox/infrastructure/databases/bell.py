@@ -25,10 +25,15 @@ class PostgresBell:
         self._watched: int | None = None
         self._disarming: asyncio.Task[None] | None = None
         self._retry_at = -inf
+        self._generation = pool.generation
 
     async def arm(self, houses: frozenset[int], ring: Callable[[], None]) -> bool:
         if self._disarming:
             await self._disarming
+        if self._generation != self._pool.generation:
+            # A demoted server would keep our connection, and never ring.
+            self._generation = self._pool.generation
+            await self._give_up(0)
         if monotonic() < self._retry_at:
             return False
         try:

@@ -4,6 +4,7 @@ import asyncio
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
+from math import inf
 from time import monotonic
 from typing import Any, Protocol
 
@@ -51,6 +52,8 @@ class Pool:
         self._slots = asyncio.Semaphore(size)
         self._idle: list[tuple[Link, float]] = []
         self._busy: set[Link] = set()
+        # Goes up whenever the connections made so far are to be replaced.
+        self.generation = 0
 
     async def execute(self, sql: str, arguments: Sequence[Any]) -> Result:
         async with self.borrow() as borrowed:
@@ -60,7 +63,7 @@ class Pool:
     async def borrow(self) -> AsyncIterator[Borrowed]:
         """A connection on which anything fails is closed, which also rolls it back."""
         async with self._slots:
-            link = await self._take()
+            generation, link = self.generation, await self._take()
             self._busy.add(link)
             try:
                 yield Borrowed(self, link)
@@ -68,12 +71,22 @@ class Pool:
                 link.abort()
                 await link.close()
                 # The others most likely lead to the same dead, frozen or demoted server.
-                await self.close()
+                self.distrust()
                 raise
             else:
                 self._idle.append((link, monotonic()))
+                if generation != self.generation:
+                    self._expire()
             finally:
                 self._busy.discard(link)
+
+    def distrust(self) -> None:
+        """Use no present connection again. Calls in progress may finish."""
+        self.generation += 1
+        self._expire()
+
+    def _expire(self) -> None:
+        self._idle = [(link, -inf) for link, _ in self._idle]
 
     def abort(self) -> None:
         for link in self._busy:

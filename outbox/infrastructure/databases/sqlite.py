@@ -22,6 +22,8 @@ class SqliteLink:
         self._connection = sqlite3.connect(
             uri, uri=True, timeout=0, autocommit=True, check_same_thread=False, cached_statements=32
         )
+        # SQLite stores any bytes as text, and one such row must not fail a whole read.
+        self._connection.text_factory = lambda text: text.decode("utf-8", "surrogateescape")
         self._aborted = False
 
     async def execute(self, sql: str, arguments: Sequence[Any]) -> Result:

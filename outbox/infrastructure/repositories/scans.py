@@ -1,6 +1,6 @@
 """Reading pending rows for a relay."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from operator import itemgetter
 
@@ -27,6 +27,9 @@ class Scans:
     def __init__(self, database: Database) -> None:
         self._database = database
 
+    def reconnect(self) -> None:
+        self._database.pool.distrust()
+
     async def destinations(self, start: str, most: int) -> list[str]:
         return await self._database.column("destinations", start=start, most=most)
 
@@ -40,7 +43,7 @@ class Scans:
             messages = _deliveries(rows)
         except InvalidMessageError:
             # What follows a bad row in its key must wait, and the next scan will know that.
-            await self._reject({_TASK_ID(row): reason for row in rows if (reason := _fault(row))})
+            await self._reject((why, _TASK_ID(row), row[1]) for row in rows if (why := _fault(row)))
             return Scan({}, set_aside=True)
         if messages and len({line["destination"] for line in lines}) == 1:
             return Scan({messages[0].destination: messages}, bool(blocked))
@@ -59,12 +62,15 @@ class Scans:
 
     async def stamp(self, houses: Collection[int]) -> int:
         rows = await self._database.rows("unstamped", houses=houses, most=2000)
-        stamps, faults = [], {}
-        for task_id, notify_type, notify_config, key, house, house_count in rows:
+        stamps, faults = [], []
+        for task_id, position, task_name, notify_type, notify_config, key, house, house_count in rows:
             try:
+                f"{task_id}{task_name}{key}".encode()
                 destination = store_notify(read_notify(notify_type, notify_config)).destination
+            except UnicodeEncodeError:
+                faults.append(("its text is not UTF-8", task_id, position))
             except InvalidMessageError as error:
-                faults[task_id] = str(error)
+                faults.append((str(error), task_id, position))
             else:
                 # A key split over two houses would have no order.
                 stamps.append(
@@ -75,9 +81,17 @@ class Scans:
             await self._database.run("stamp", ids=ids, destination=destination, house_number=house)
         return len(rows)
 
-    async def _reject(self, faults: Mapping[str, str]) -> None:
-        for reason, ids in grouped((reason, task_id) for task_id, reason in faults.items()).items():
-            await self._database.run("reject", ids=ids, reason=error_text(f"unreadable row: {reason}"))
+    async def _reject(self, faults: Iterable[tuple[str, str, int]]) -> None:
+        """Make rows dead. Each fault is a reason, a task id and a position."""
+        for reason, rows in grouped((fault[0], fault[1:]) for fault in faults).items():
+            positions = [position for _, position in rows]
+            await self._database.run(
+                "reject",
+                ids=[task_id for task_id, _ in rows],
+                positions=positions,
+                last_position=max(positions),
+                reason=error_text(f"unreadable row: {reason}"),
+            )
 
 
 def _deliveries(rows: Sequence[Row]) -> list[Delivery]:
