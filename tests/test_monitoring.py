@@ -1,5 +1,6 @@
 """A relay's health, metrics and spans."""
 
+import asyncio
 import json
 import logging
 import signal
@@ -15,6 +16,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import outbox
 from outbox import Handler, Http, Relay
+from outbox.interfaces.monitoring_reading import Reading
 from tests.servers import FaultProxy, free_port
 from tests.servers.process import HOST, listens
 from tests.support import eventually
@@ -151,6 +153,25 @@ def test_listening_without_the_extra_names_it(url, monitor, monkeypatch):
     monkeypatch.setitem(sys.modules, "prometheus_client", None)
     with pytest.raises(outbox.MissingExtraError, match=r"\[metrics\]"), Relay(url, listen=monitor.listen):
         pass
+
+
+def test_all_who_ask_at_once_share_one_read_even_if_one_gives_up():
+    async def ask():
+        reads, may_end = [], asyncio.Event()
+
+        async def read():
+            reads.append(len(reads) + 1)
+            await may_end.wait()
+            return reads[-1]
+
+        reading = Reading(read)
+        impatient, *others = (asyncio.create_task(reading.get()) for _ in range(4))
+        await asyncio.sleep(0)
+        impatient.cancel()
+        may_end.set()
+        return [*await asyncio.gather(*others), await reading.get()]
+
+    assert asyncio.run(ask()) == [1, 1, 1, 1]
 
 
 # A process can be given a tracer provider only once.

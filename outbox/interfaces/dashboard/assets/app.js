@@ -15,6 +15,7 @@ const PAGES = new Map(Object.entries(
 const [main, trouble, pulse] = ["main", "#trouble", "#pulse"].map((selector) => document.querySelector(selector));
 let turn = 0;
 let timer;
+let lastTook = 0;
 
 function signIn() {
   function onsubmit(event) {
@@ -56,8 +57,10 @@ async function refresh() {
     if (error.status >= 400 && error.status < 500) show("live", notice("warn", `${sentence(error.message)}.`));
     else show("offline", main.firstChild?.dataset.key !== location.hash && [], error.message);
   }
-  // A page that is slow to read is read less often.
-  const rest = Math.min(Math.max(1000, 10 * (performance.now() - began)), 10_000);
+  // A page that is slow twice running is read less often.
+  const took = performance.now() - began;
+  const rest = Math.min(Math.max(1000, 10 * Math.min(took, lastTook)), 30_000);
+  lastTook = took;
   if (mine === turn && !document.hidden) timer = setTimeout(refresh, rest);
 }
 

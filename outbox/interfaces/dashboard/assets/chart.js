@@ -12,8 +12,8 @@ function halfway(peak, units) {
   return power * [1, 2, 3, 5, 10].find((factor) => 2 * factor * power >= peak);
 }
 
-/** `points` are [seconds since the epoch, value]. A null value leaves a gap. */
-export function chart({ label, points, end, span, tone, spell, units = [1] }) {
+/** `points` are [seconds since the epoch, value]. A null value leaves a gap, and `blank` explains a late start. */
+export function chart({ label, blank, points, end, span, tone, spell, units = [1] }) {
   const step = halfway(Math.max(0, ...points.map(([, value]) => value)), units);
   const x = (time) => RIGHT - ((end - time) / span) * (RIGHT - LEFT);
   const y = (value) => BOTTOM - (value / (2 * step)) * (BOTTOM - TOP);
@@ -30,6 +30,7 @@ export function chart({ label, points, end, span, tone, spell, units = [1] }) {
       svg("text", { x: LEFT - 8, y: y(value) + 4, "text-anchor": "end" }, spell(value)),
     ]),
     minutes.map((time) => svg("text", { x: x(time), y: HEIGHT - 6, "text-anchor": "middle" }, clock(time, "short"))),
+    blank && points[0][0] > end - span / 2 && svg("text", { x: LEFT + 12, y: y(step) - 10 }, blank),
     runs.filter((run) => run.length).map((run) => [
       svg("path", { class: "area", d: `M${run[0][0]},${BOTTOM}L${run.join("L")}V${BOTTOM}` }),
       svg("path", { class: "curve", d: `M${run[0]}L${run.join("L")}` }),

@@ -6,8 +6,6 @@ import { action, badge, card, counted, empty, note, number, table, title, to, to
 import { choice, field, filters } from "./search.js";
 import { get } from "./server.js";
 
-const MOST_EDGES = 3000;
-
 function progress({ status, step_count, unfinished, cancelled }) {
   const value = step_count - unfinished - cancelled;
   return [h("progress", { class: toneOf(status), value, max: step_count }), `${number(value)} of ${counted(step_count, "step")}`];
@@ -33,7 +31,7 @@ export async function flows(query) {
 
 export async function flow({ id = "" }) {
   const it = await get("flow", { id });
-  const drawn = it.steps.length === it.step_count && it.steps.flatMap((step) => step.after).length <= MOST_EDGES;
+  const drawn = it.steps.length === it.step_count && graph(it.steps);
   const retry = (step) => action("Retry", "retry", { id: step.task_id }, { done: () => `${step.name} will be sent again.` });
   return [
     title(it.name, it.status, it.unfinished > 0 && action("Cancel flow", "cancel-flow", { id }, {
@@ -42,7 +40,7 @@ export async function flow({ id = "" }) {
       tone: "bad",
     })),
     card(it.flow_id, progress(it), drawn
-      ? h("div", { class: "scroll" }, graph(it.steps))
+      ? h("div", { class: "scroll" }, drawn)
       : empty("This flow is too large to draw", `Below are ${number(it.steps.length)} of its steps. outbox flow show lists them all.`)),
     card("Steps", ["accepted ", when(it.created_at)], table(it.steps, (step) => step.name, {
       Step: (step) => to("message", { id: step.task_id }, step.name),

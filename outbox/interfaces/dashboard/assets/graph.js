@@ -3,7 +3,8 @@
 import { svg } from "./dom.js";
 import { link, toneOf, words } from "./parts.js";
 
-const [WIDTH, HEIGHT, COLUMN, ROW, MARGIN, LETTERS] = [156, 52, 206, 72, 20, 18];
+const [WIDTH, HEIGHT, COLUMN, ROW, MARGIN, LETTERS] = [164, 52, 212, 72, 20, 16];
+const MOST_CURVES = 5000;
 
 /** Columns of places. An edge that skips a column gets an empty place there, so it runs behind no step. */
 function arrange(steps) {
@@ -55,8 +56,10 @@ function box({ step, x, y }) {
   );
 }
 
+/** Null for a graph too dense to read. */
 export function graph(steps) {
   const { places, width, height } = arrange(steps);
+  if (places.flatMap((place) => place.parents).length > MOST_CURVES) return null;
   return svg("svg", { class: "graph", width: width + 2 * MARGIN, height: height + 2 * MARGIN },
     places.map((place) => place.parents.map((parent) => edge(parent, place))),
     places.filter((place) => place.step).map(box),

@@ -23,6 +23,7 @@ function charts({ span, throughput, lag }, oldest) {
     card("Lag", oldest ? `the oldest pending message has waited ${duration(oldest)}` : "nothing is pending",
       chart({
         label: "Age of the oldest pending message",
+        blank: "sampled while the dashboard is open",
         points: lag, end: Math.max(end, lag.at(-1)[0]), span, tone: "warn", spell: duration, units: [1, 60, 3600, 86400],
       })),
   );
