@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 
 from outbox.domain.errors import DatabaseError, InvalidMessageError, SettingsError
 from outbox.domain.filter import Filter
-from outbox.domain.notify import Endpoint, Http, Kafka, Notify, RabbitMQ, RocketMQ
+from outbox.domain.notify import Endpoint, Http, Kafka, Notify, RabbitMQ, RocketMQ, kind_of
 from outbox.domain.status import FAILED, TRANSITIONS, UNFINISHED, Role, Status
 
 PAGE = 100_000
@@ -65,17 +65,22 @@ class NewTarget:
         if self.topic is None:
             self.apply(None)
 
+    def check_fits(self, destination: str) -> None:
+        # A row that could not be read has no destination, and can be given a URL or an endpoint.
+        kinds = ("http", "endpoint", "") if self.topic is None else ("kafka", "rabbitmq", "rocketmq")
+        if kind_of(destination) not in kinds:
+            raise SettingsError(
+                f"messages for {destination!r} cannot have this target: narrow the filter with --destination"
+            )
+
     def apply(self, notify: Notify | None) -> Notify:
-        if self.topic is not None and isinstance(notify, Kafka | RabbitMQ | RocketMQ):
-            return replace(notify, topic=self.topic)
-        if self.endpoint is not None and isinstance(notify, Http | Endpoint | None):
+        if self.endpoint is not None:
             return Endpoint(self.endpoint)
-        if self.url is not None and isinstance(notify, Http | Endpoint | None):
+        if self.url is not None:
             return replace(notify, url=self.url) if isinstance(notify, Http) else Http(self.url)
-        kind = type(notify).__name__ if notify else "unreadable"
-        raise InvalidMessageError(
-            f"the filter takes in {kind} messages, which cannot have this target: narrow it with --destination"
-        )
+        if self.topic is None or not isinstance(notify, Kafka | RabbitMQ | RocketMQ):
+            raise InvalidMessageError("a message whose notify config cannot be read has no topic to change")
+        return replace(notify, topic=self.topic)
 
 
 class Repairs:
@@ -103,6 +108,8 @@ class Repairs:
         async def pages() -> AsyncIterator[list[Target]]:
             taken: set[Target] = set()
             async for page in self._pages(where, UNFINISHED - {Status.AWAITING_REPORT}):
+                for destination in {it.destination for it in page}:
+                    new.check_fits(destination)
                 # Those held behind a message go where it goes, or their key's line would be split.
                 followers = await self._store.followers([it for it in page if it.status in FAILED])
                 whole = {it.task_id: it for it in (*page, *followers) if it not in taken}

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import starmap
 from typing import Literal, NamedTuple, Protocol
 
 from outbox.application.relay.leases import mismatch
@@ -172,7 +173,7 @@ class Reports:
                 outage.reason if outage and (down or name not in errors) else errors.get(name),
             )
 
-        found = map(summary, by_destination.keys(), by_destination.values())
+        found = starmap(summary, by_destination.items())
         return sorted(found, key=lambda it: (it.state == "ok", -it.backlog, it.destination))
 
     async def _why(self, message: StoredMessage) -> str:
@@ -184,7 +185,7 @@ class Reports:
             case Status.CANCELLED:
                 return "It was cancelled."
             case Status.DEAD:
-                return "It failed for good, and holds its key if it has one. Mend the cause and retry, or cancel."
+                return "It failed for good, and holds its key. Mend the cause and retry it, or cancel it."
             case Status.AWAITING_REPORT:
                 limit = f" within {wait}" if wait else ""
                 return f"It was sent, and its consumer is to report{limit}."

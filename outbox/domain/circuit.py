@@ -10,6 +10,8 @@ EARLY = 3600.0
 LONGEST_RETRY_AFTER = 3600.0
 # An answer this long before a send began still counts as a neighbour's success.
 NEIGHBOURHOOD = 1.0
+# Messages that have stepped aside before may fail this often without passing for an outage.
+RELAPSES_PER_SECOND = 16
 
 
 def pause_after(failures: int, elapsed: float, retry_after: float | None) -> float:
@@ -25,6 +27,7 @@ class Circuit:
     probes: int = 0
     _answered_at: float = -inf
     _asked_to_wait_until: float = -inf
+    _relapsed_until: float = -inf
 
     @property
     def paused(self) -> bool:
@@ -34,11 +37,16 @@ class Circuit:
         """The destination took or refused a message, so it is there."""
         self._answered_at = now
         if now >= self._asked_to_wait_until:
-            self.paused_since, self.probes = None, 0
+            self.resume()
 
-    def unavailable(self, began: float, now: float, retry_after: float | None) -> bool:
-        """Note a failed send. True if its neighbours succeed, so that the message should step aside."""
+    def resume(self) -> None:
+        self.paused_since, self.probes = None, 0
+
+    def unavailable(self, began: float, now: float, retry_after: float | None, *, relapse: bool) -> bool:
+        """Note a failed send. True if the fault seems the message's own, and it should step aside."""
         alone = self._answered_at >= began - NEIGHBOURHOOD
+        if relapse and not (alone or self.paused) and self._relapsed_until < now + 1:
+            alone, self._relapsed_until = True, max(self._relapsed_until, now) + 1 / RELAPSES_PER_SECOND
         if self.paused_since is None and (retry_after or not alone):
             self.paused_since, self.probe_at = now, now + FIRST_PAUSE
         if retry_after:

@@ -47,18 +47,18 @@ UPDATE local_task_schedule SET
 WHERE name = :name
 
 -- name: remove_schedule
-{if numbers}{open_runs_where AND number IN :numbers} {latest}{end};
-
-{if numbers}{delete_from local_task_run} WHERE name = :name AND number IN :numbers{end};
-
 DELETE FROM local_task_schedule WHERE name = :name
 
--- name: open_runs_where
-SELECT number, run_id, is_flow, triggered, started_at FROM local_task_run {by_primary_key}
-WHERE name = :name AND ended_at IS NULL {} ORDER BY number
+-- name: select_open_runs
+SELECT number, run_id, is_flow, triggered, started_at FROM local_task_run WHERE name = :name AND ended_at IS NULL
 
 -- name: open_runs
-{open_runs_where}
+{select_open_runs} ORDER BY number
+
+-- name: remove_run
+{select_open_runs} AND number = :number {latest};
+
+DELETE FROM local_task_run WHERE name = :name AND number = :number
 
 -- name: run_numbers
 SELECT number FROM local_task_run WHERE name = :name

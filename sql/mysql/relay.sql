@@ -20,3 +20,14 @@ INSERT INTO local_task_message (
 SELECT position FROM local_task_message {by_id} WHERE task_id IN ({each placeholders by ,}:task_id{end});
 
 {delete_messages} WHERE task_id IN ({each placeholders by ,}:task_id{end})
+
+-- name: due
+-- A caller locks a row's task id first. The join skips such a row, which the release would deadlock on.
+SELECT m.task_id, m.status, m.ordering_key FROM local_task_message m {index outbox_due}
+STRAIGHT_JOIN local_task_message named {by_id} ON named.task_id = m.task_id
+WHERE m.house_number IN :houses AND m.due_at <= {now}
+ORDER BY m.house_number, m.due_at, m.position LIMIT :most {skip_locked}
+
+-- name: acknowledge_by_deleting
+-- By task id, to take its locks in the same order as a caller that accepts a duplicate.
+{delete_messages} WHERE task_id IN :ids AND {sent} AND {may_acknowledge}

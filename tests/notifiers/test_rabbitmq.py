@@ -9,6 +9,7 @@ from outbox.domain.delivery import ACKNOWLEDGED, Invalid, Refused, Unavailable
 from outbox.domain.errors import SettingsError
 from outbox.domain.notify import RabbitMQ
 from outbox.infrastructure.notifiers.rabbitmq import RabbitMQNotifier
+from tests.servers import FaultProxy, free_port
 from tests.servers.rabbitmq import BIN
 
 from .support import PATIENCE, SECRET, delivery, send_one, until, until_acknowledged
@@ -89,6 +90,14 @@ def test_a_restart_loses_nothing_that_was_confirmed_and_the_next_send_reconnects
         rabbitmq.start()
     assert run(send_one(notifier, after)) is ACKNOWLEDGED
     assert [it.message_id for it in rabbitmq.read(queue)] == [before.task_id, after.task_id]
+
+
+def test_a_proxy_that_hangs_up_for_want_of_a_broker_is_reported_in_words(run, opened):
+    with FaultProxy(free_port()) as proxy:
+        notifier = opened(RabbitMQNotifier(f"amqp://127.0.0.1:{proxy.port}/"))
+        # The client's error depends on whether the hang-up comes before its first read.
+        reasons = {run(send_one(notifier, delivery(RabbitMQ("e", "k")))).reason for _ in range(200)}
+    assert not [reason for reason in reasons if "StopAsyncIteration" in reason]
 
 
 def test_a_wrong_password_or_vhost_is_unavailable_and_never_shown(run, rabbitmq, opened, caplog):

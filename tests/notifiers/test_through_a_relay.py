@@ -11,6 +11,7 @@ import pytest
 
 import outbox
 from outbox import Kafka, RabbitMQ, RocketMQ, Status, TaskMessage
+from tests.support import run_outbox
 
 from .support import PATIENCE, until
 
@@ -37,9 +38,7 @@ class Application:
         until(lambda: all(self.stored(task_id).status == status for task_id in task_ids))
 
     def retry(self, task_id):
-        with self._conn:
-            revive = "UPDATE local_task_message SET status = ?, attempts = 0 WHERE task_id = ?"
-            self._conn.execute(revive, (Status.PENDING, task_id))
+        assert run_outbox("retry", task_id, "--database", self.url).returncode == 0
 
 
 @pytest.fixture

@@ -1,7 +1,9 @@
 """A bad message delays only its key, and a bad destination only itself."""
 
+import asyncio
+
 import outbox
-from tests.relay.helpers import all_delivered, names
+from tests.relay.helpers import all_delivered, names, only_on
 from tests.support import Receiver, eventually
 
 
@@ -53,3 +55,33 @@ def test_a_slow_hot_key_does_not_hold_up_others_in_its_house(app, receiver, star
     start_relay(destinations={"*": {"timeout": "2m"}})
     eventually(lambda: sorted(receiver.taken) == sorted(neighbours), 15)
     assert [task_id for task_id in receiver.ids if task_id.startswith("hot")] == ["hot-0"]
+
+
+@only_on("sqlite")
+def test_destinations_that_hang_with_every_spare_send_leave_others_their_first(app, receiver, start_relay):
+    handlers, gate, hanging = outbox.Handlers(), receiver.gate(), []
+
+    async def hang(task):
+        hanging.append(task)
+        while not gate.is_set():
+            await asyncio.sleep(0.5)
+
+    for name in names("stuck", 40):
+        handlers.task(name, timeout=120, concurrency=16)(hang)
+        app.send(outbox.Handler(name), *names(name, 16))
+    start_relay(handlers=handlers)
+    eventually(lambda: len(hanging) >= 512 + 40)
+    for round_ in range(1, 4):
+        app.send(receiver.http(), *names(f"round{round_}", 5))
+        eventually(lambda: app.counts().get("delivered") == 5 * round_, 5)  # noqa: B023
+
+
+@only_on("sqlite")
+def test_a_message_that_has_stepped_aside_does_not_pause_a_quiet_destination(app, receiver, start_relay):
+    receiver.answer = lambda arrival: 503 if arrival.task_id == "bad" else 200
+    app.send(receiver.http(), "bad", "good")
+    start_relay()
+    # The fourth comes long after the neighbour's success.
+    eventually(lambda: app.sql("SELECT 1 FROM local_task_message WHERE setbacks >= 4"), 10)
+    assert not app.sql("SELECT 1 FROM local_task_outage")
+    assert app.get("bad").attempts == 0

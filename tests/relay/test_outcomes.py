@@ -137,7 +137,7 @@ def test_probes_keep_to_the_concurrency(app, receiver, start_relay):
 
 
 @only_on("sqlite")
-@pytest.mark.parametrize(("status", "rate", "requests"), [(200, 50, 50), (503, 1, 3)])
+@pytest.mark.parametrize(("status", "rate", "requests"), [(200, 50, 50), (503, 2, 6)])
 def test_sends_and_probes_keep_to_the_rate_limit(app, receiver, start_relay, status, rate, requests):
     receiver.answer = lambda _: status
     app.send(receiver.http(), *names("one", 50))

@@ -26,20 +26,21 @@ http {{
     access_log ids.log ids buffer=256k;
     server {{
         listen {host}:{port} backlog=4096;
-        return 200;
+        return {status};
     }}
 }}
 """
 
 
 class Nginx(Server):
-    """A webhook receiver that is never the bottleneck: one process that answers 200 and notes the id."""
+    """A webhook receiver that is never the bottleneck: one process that notes the id and answers."""
 
     unprivileged = True
     stop_signal = signal.SIGQUIT
 
-    def __init__(self):
+    def __init__(self, status=200):
         super().__init__()
+        self._status = status
         self.port = free_port()
         self.url = f"http://{HOST}:{self.port}/"
         self._cleared = 0
@@ -72,7 +73,8 @@ class Nginx(Server):
         return log.read_bytes().partition(line)[0]
 
     def _prepare(self):
-        self._write("nginx.conf", CONFIG.format(host=HOST, port=self.port), "error_log stderr;")
+        config = CONFIG.format(host=HOST, port=self.port, status=self._status)
+        self._write("nginx.conf", config, "error_log stderr;")
 
     def _launch(self):
         self._spawn(self._program, "-p", self.folder, "-c", "nginx.conf", "-e", "stderr")

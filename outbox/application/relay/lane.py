@@ -6,16 +6,11 @@ from random import Random
 from time import monotonic
 
 from outbox.application.pace import Complaint, log
-from outbox.application.relay import probes
 from outbox.application.relay.intake import Intake
 from outbox.application.relay.ports import Line, Scan
+from outbox.application.relay.probes import Probes
 from outbox.application.relay.settler import Setback
-from outbox.application.relay.shared import (
-    LOADED_BYTES_PER_BATCH,
-    LOADED_BYTES_PER_LANE,
-    ByteBudget,
-    Shared,
-)
+from outbox.application.relay.shared import LOADED_BYTES_PER_BATCH, LOADED_BYTES_PER_LANE, ByteBudget, Shared
 from outbox.application.relay.throttle import Throttle
 from outbox.domain.circuit import Circuit
 from outbox.domain.delivery import (
@@ -47,13 +42,11 @@ class Lane:
         self._shared, self._on_room = shared, on_room
         self._runs = limits.keeps_order
         self._timeout = policy.timeout or limits.timeout
-        self._throttle = Throttle(limits, policy)
-        self._senders = 0
+        self.throttle = Throttle(limits, policy)
         self._starting = self._first_taken = self._probing = False
         self._loaded = ByteBudget(LOADED_BYTES_PER_LANE)
         self._counted = 0
         self._failures, self._pauses = Complaint(), Complaint()
-        self._pause_logged = False
         self.houses = frozenset[int]()
         self.backlog = Backlog()
         self.intake = Intake(destination, self.backlog)
@@ -63,7 +56,7 @@ class Lane:
 
     @property
     def idle(self) -> bool:
-        return not (self._senders or self.backlog)
+        return not (self.throttle.senders or self.backlog)
 
     @property
     def down(self) -> bool:
@@ -83,36 +76,44 @@ class Lane:
         return self.intake.lines(
             self.houses,
             now,
-            least=2 * self._throttle.allowed,
+            least=2 * self.throttle.allowed,
             frugal=frugal,
-            starved=not self.backlog.ready and self._senders < self._throttle.allowed,
+            starved=not self.backlog.ready and self.throttle.senders < self.throttle.allowed,
         )
 
     def admit(self, ticket: int, lines: Sequence[Line], scan: Scan, cost: float) -> None:
         found, now = scan.found.get(self.destination, ()), monotonic()
+        # These widen the window too, or a long line behind a dead head would be held a few rows at a time.
+        self.intake.finished(scan.set_aside.get(self.destination, 0), now)
         usable = self.intake.read(lines, found, now, cost, exhaustive=not scan.set_aside)
         if found and usable and self.backlog.admit(ticket, found):
             self.intake.admitted(lines)
             self.active_at = now
             self._shared.intakes += 1
-            self._recount()
+            self.recount()
             self._start_sender()
 
     def _start_sender(self) -> None:
-        """One at a time: each starts the next once it has its batch."""
-        if self.backlog.ready and self._senders < self._throttle.allowed and not self._starting:
-            self._senders += 1
-            self._starting = True
-            self._shared.spawn(self._keep_sending())
+        """The first waits for no other. Each further one starts once the last has its batch."""
+        throttle, first = self.throttle, not self._first_taken
+        if first:
+            may_start = throttle.senders < throttle.most
+        else:
+            may_start = throttle.senders < throttle.allowed and not self._starting
+        if may_start and self.backlog.ready:
+            throttle.senders += 1
+            self._first_taken = True
+            self._starting |= not first
+            self._shared.spawn(self._keep_sending(first))
 
-    async def _keep_sending(self) -> None:
-        shared, backlog, throttle = self._shared, self.backlog, self._throttle
-        first, starting = not self._first_taken, True
-        self._first_taken = True
+    async def _keep_sending(self, first: bool) -> None:
+        shared, backlog, throttle, starting = self._shared, self.backlog, self.throttle, not first
         try:
-            while backlog.ready and self._senders <= throttle.allowed and not self.circuit.paused:
+            while (
+                backlog.ready and (first or throttle.senders <= throttle.allowed) and not self.circuit.paused
+            ):
                 if wait := throttle.wait():
-                    if not starting:
+                    if not (first or starting):
                         break
                     await asyncio.sleep(wait)
                     continue
@@ -126,7 +127,7 @@ class Lane:
                     self._start_sender()
                     await self._send(batch)
         finally:
-            self._senders -= 1
+            throttle.senders -= 1
             self._first_taken &= not first
             self._starting &= not starting
         if not self.circuit.paused:
@@ -176,7 +177,7 @@ class Lane:
         if not all(isinstance(outcome, Unavailable | Invalid) for outcome in outcomes):
             self._answered(now)
         elif any(isinstance(outcome, Unavailable) for outcome in outcomes):
-            self._throttle.narrow()
+            self.throttle.narrow()
         sent, results, unsent = [], {}, []
         # Sends that fail together wait alike, and so share a write.
         chance = Random(int(now * 20)).random()
@@ -187,7 +188,7 @@ class Lane:
                 continue
             self.last_error = outcome.reason
             if isinstance(outcome, Unavailable) and not self.circuit.unavailable(
-                began, now, outcome.retry_after
+                began, now, outcome.retry_after, relapse=message.setbacks > message.attempts
             ):
                 unsent.append(message)
             elif self.backlog.failed(message):
@@ -201,61 +202,23 @@ class Lane:
 
     def _answered(self, now: float) -> None:
         self.circuit.answered(now)
-        self._throttle.widen()
+        self.throttle.widen()
 
     def _pause(self) -> None:
         self._drop_queued()
         if not self._probing:
             self._probing = True
-            self._pause_logged = self._pauses.make("%s is unavailable: %s", self._name, self.last_error)
-            self._shared.spawn(self._probe_until_answered())
+            logged = self._pauses.make("%s is unavailable: %s", self._name, self.last_error)
+            self._shared.spawn(self._wait_out(logged))
 
-    async def _probe_until_answered(self) -> None:
-        while self.circuit.paused:
-            # In short naps, as a send that was already in flight may end the pause.
-            wait = max(self.circuit.probe_at - monotonic(), self._throttle.wait())
-            if wait or self._senders >= self._throttle.most:
-                await asyncio.sleep(min(wait or 0.05, 0.25 * (self.circuit.probes + 1)))
-                continue
-            self.circuit.probing(monotonic())
-            self._senders += 1
-            try:
-                async with self._shared.probe_sends:
-                    await self._probe()
-            except DatabaseError:
-                pass
-            finally:
-                self._senders -= 1
+    async def _wait_out(self, logged: bool) -> None:
+        await Probes(self, self._shared, self._send).until_answered()
         self._probing = False
-        if self._pause_logged:
+        if logged:
             log.info("%s is no longer paused", self._name)
         self._drop_queued()
         self.intake.wanted |= self.houses
         self._on_room(self)
-
-    async def _probe(self) -> None:
-        tried = False
-        for choose in probes.from_the_front, probes.from_further_back:
-            if self.circuit.paused:
-                chosen = await choose(self._shared, self.destination, self.houses, self.backlog, self.circuit)
-                self._recount()
-                tried |= bool(chosen)
-                await self._send_apart(chosen)
-        if not tried and not self.backlog:
-            # Nothing is left to wait for.
-            self.circuit = Circuit()
-
-    async def _send_apart(self, messages: list[Delivery]) -> None:
-        """Each in a send of its own, and as many at once as the concurrency allows."""
-        self._throttle.spend(len(messages))
-        while messages:
-            more = max(min(len(messages) - 1, self._throttle.most - self._senders), 0)
-            together, messages = messages[: more + 1], messages[more + 1 :]
-            self._senders += more
-            try:
-                await asyncio.gather(*(self._send([message]) for message in together))
-            finally:
-                self._senders -= more
 
     def _acknowledgements_written(self, messages: Sequence[Delivery]) -> None:
         self.backlog.forget(messages)
@@ -271,7 +234,7 @@ class Lane:
     def _finished(self, count: int) -> None:
         self.active_at = monotonic()
         self.intake.finished(count, self.active_at)
-        self._recount()
+        self.recount()
         self._on_room(self)
 
     def _put_back(self, batch: list[Delivery]) -> None:
@@ -281,9 +244,9 @@ class Lane:
     def _drop_queued(self) -> None:
         self.backlog.drop_queued()
         self.intake.start_over()
-        self._recount()
+        self.recount()
 
-    def _recount(self) -> None:
+    def recount(self) -> None:
         count = len(self.backlog)
         self._shared.in_memory += count - self._counted
         self._counted = count

@@ -36,8 +36,8 @@ def line(destination: str, house_number: int, most: int, *, after: int = 0) -> L
 class Scan(NamedTuple):
     # By destination, in order of position.
     found: Mapping[str, list[Delivery]]
-    # Whether other rows were held or made dead, so that the lines may have more than they gave.
-    set_aside: bool
+    # By destination, how many other rows were held or made dead. The lines may have more than they gave.
+    set_aside: Mapping[str, int]
 
 
 class ScanStore(Protocol):

@@ -123,4 +123,4 @@ class Scanner:
             self._recent.pop(destination, None)
             self._recent[destination] = None
         self._recent = dict.fromkeys(list(self._recent)[-RECENT:])
-        return bool(scan.found) or scan.set_aside
+        return bool(scan.found or scan.set_aside)

@@ -165,4 +165,4 @@ class Supervisor:
         if not destination:
             return await self._store.stamp(houses) > 0
         scan = await self._store.scan([line(destination, house, 1) for house in houses])
-        return bool(scan.found) or scan.set_aside
+        return bool(scan.found or scan.set_aside)

@@ -14,6 +14,7 @@ class Throttle:
     def __init__(self, limits: Limits, policy: Policy) -> None:
         self._rate = policy.rate
         self._allows_at = -inf
+        self.senders = 0
         self.batch = min(limits.batch, int(policy.rate / 20) + 1) if policy.rate else limits.batch
         self.most = min(policy.concurrency or limits.concurrency, limits.ceiling or 10_000)
         self.allowed = min(self.most, FIRST_CONCURRENCY)

@@ -16,6 +16,7 @@ LIMITS = Limits(batch=250, concurrency=4, timeout=10.0)
 MAX_IDLE_LINKS = 16
 
 _LATE = Unavailable("RabbitMQ did not confirm in time")
+_HUNG_UP = Unavailable("RabbitMQ, or a proxy in front of it, closed the connection")
 _BLOCKED = Unavailable("RabbitMQ is blocking publishers: it is short of memory or disk")
 _UNROUTABLE = Refused("RabbitMQ could not route the message: bind a queue to its exchange and routing key")
 # A full or unreachable queue, which is no fault of the message.
@@ -114,6 +115,8 @@ class RabbitMQNotifier:
     def _failure(self, errors: Sequence[Exception]) -> Outcome:
         # The broker's own word says more than the "channel is closed" of those behind it.
         error = next((it for it in errors if isinstance(it, aiormq.ChannelClosed)), errors[0])
+        if isinstance(error, StopIteration):
+            return _HUNG_UP
         text = str(error).replace(self._vhost, "…") if self._vhost else str(error)
         kind = Invalid if isinstance(error, aiormq.ChannelPreconditionFailed) else Unavailable
         return kind(f"RabbitMQ: {type(error).__name__}: {text}")

@@ -1,5 +1,6 @@
 """Reading pending rows for a relay."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from operator import itemgetter
@@ -43,11 +44,13 @@ class Scans:
             messages = _deliveries(rows)
         except InvalidMessageError:
             # What follows a bad row in its key must wait, and the next scan will know that.
-            await self._reject((why, _TASK_ID(row), row[1]) for row in rows if (why := _fault(row)))
-            return Scan({}, set_aside=True)
+            faults = [(why, row) for row in rows if (why := _fault(row))]
+            await self._reject((why, _TASK_ID(row), row[1]) for why, row in faults)
+            return Scan({}, Counter(row[0] for _, row in faults))
+        held = Counter(row[0] for row in blocked)
         if messages and len({line["destination"] for line in lines}) == 1:
-            return Scan({messages[0].destination: messages}, bool(blocked))
-        return Scan(dict(grouped((message.destination, message) for message in messages)), bool(blocked))
+            return Scan({messages[0].destination: messages}, held)
+        return Scan(dict(grouped((message.destination, message) for message in messages)), held)
 
     async def load_payloads(self, ids: Collection[str]) -> dict[str, bytes]:
         return {row[0]: row[1] for row in await self._database.rows("load_payloads", ids=ids)}

@@ -43,12 +43,16 @@ class ScheduleRows:
         await self._session.run("update_schedule", template=template, **_columns(state))
 
     async def remove(self, state: ScheduleState) -> list[OpenRun]:
-        # By number: on MySQL, a range would lock the gaps that other schedules' runs go into.
+        # One by one: on MySQL, even a list locks the gaps that other schedules' runs go into.
         # The caller's snapshot may lack the newest.
         newest = range(max(state.last_number - KEPT_RUNS, 0) + 1, state.last_number + 1)
         numbers = sorted({*newest, *await self._session.column("run_numbers", name=state.name)})
-        found = await self._session.rows("remove_schedule", name=state.name, numbers=numbers)
-        return [OpenRun(*row) for row in found]
+        await self._session.run("remove_schedule", name=state.name)
+        return [
+            OpenRun(*row)
+            for number in numbers
+            for row in await self._session.rows("remove_run", name=state.name, number=number)
+        ]
 
     async def template(self, name: str) -> str:
         return str(await self._session.value("schedule_template", name=name))

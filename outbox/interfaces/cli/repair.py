@@ -83,7 +83,7 @@ def retarget(
     config: Config = None,
     as_json: AsJson = False,
 ) -> None:
-    """Point undelivered messages elsewhere, keeping their ids, order and status."""
+    """Point undelivered messages elsewhere. They keep their ids, order and status."""
     from outbox.application.repairs import NewTarget
 
     new, where = (
@@ -92,7 +92,7 @@ def retarget(
     )
     _repair("retargeted", lambda it: partial(it.retarget, new=new), where, dry_run, database, config, as_json)
     if not (dry_run or as_json):
-        show("Those that are dead or retrying still are: `outbox retry` sends them now.")
+        show("Next: `outbox retry` with the new destination sends the dead and retrying ones.")
 
 
 def _repair(
@@ -148,7 +148,7 @@ def purge(
     config: Config = None,
     as_json: AsJson = False,
 ) -> None:
-    """Delete delivered and cancelled messages, finished flows and inbox marks past the retention."""
+    """Delete what is past its retention. That is finished messages and flows, and inbox marks."""
     from outbox.application.retention import Purged, purge_batch
     from outbox.infrastructure.repositories.expired import Expired
 

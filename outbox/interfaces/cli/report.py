@@ -33,7 +33,7 @@ PAYLOAD_PREVIEW = 4000
 
 
 def status(database: Database = None, config: Config = None, as_json: AsJson = False) -> None:
-    """Show the counts, each house's owner, and each destination's backlog."""
+    """Show counts, houses and destinations."""
     from outbox.interfaces import views
 
     report = operate(database, config, lambda operator: operator.reports.overview())
