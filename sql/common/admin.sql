@@ -4,13 +4,15 @@
 SELECT count(*) FROM (SELECT 1 AS one FROM local_task_message WHERE status IN :status LIMIT :most) counted
 
 -- name: count_unfinished
-SELECT destination, house_number, count(*), min(released_at),
-    {micros min(waiting_since)}
+-- One statement, so that a row which changes status meanwhile is still counted once.
+{each statuses by UNION ALL}
+SELECT min(status), destination, house_number, count(*), min(released_at), {micros min(waiting_since)}
 FROM (
-    SELECT destination, house_number, released_at,
+    SELECT status, destination, house_number, released_at,
         CASE WHEN released_at IS NULL THEN create_time ELSE {clock} END AS waiting_since
     FROM local_task_message WHERE status IN :status
 ) unfinished GROUP BY destination, house_number
+{end}
 
 -- name: last_errors
 SELECT destination, last_error FROM (

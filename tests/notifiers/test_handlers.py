@@ -110,7 +110,7 @@ def test_an_unregistered_name_is_unavailable(run, serving):
 
 
 def test_the_limits_are_the_handlers_own(serving):
-    assert serving(print, timeout=5, concurrency=2).limits("handler:work") == Limits(1, 2, 5)
+    assert serving(print, timeout=5, concurrency=2).limits("handler:work") == Limits(1, 2, 5, ceiling=2)
 
 
 @pytest.mark.parametrize("wrapped", [False, True])

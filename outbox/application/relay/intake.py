@@ -10,7 +10,8 @@ from outbox.domain.delivery import Delivery
 from outbox.domain.ordering import Backlog
 
 SMALLEST_WINDOW = 40
-LARGEST_WINDOW = 12_000
+LARGEST_WINDOW = 24_000
+LARGEST_WINDOW_BYTES = 16 * 2**20
 # Reading from the front steps over index entries of delivered rows, which an old snapshot keeps alive.
 # Once that is slower than this, it gets a share of the time, and reads in between go on from the last.
 SLOW_READ_SECONDS = 0.004
@@ -27,6 +28,7 @@ class Intake:
         self.wanted: set[int] = set()
         self._last_read: dict[int, int] = {}
         self._keyed = False
+        self._largest = LARGEST_WINDOW
         self._from_front_at = self._bypass_at = -inf
         self._second, self._this_second, self._last_second = 0, 0, 0
 
@@ -46,7 +48,7 @@ class Intake:
         self._roll(now)
         self.wanted &= houses
         pace = 0 if frugal else self._this_second + self._last_second
-        portion = -(-min(max(pace, least, SMALLEST_WINDOW), LARGEST_WINDOW) // max(len(houses), 1))
+        portion = -(-min(max(pace, least, SMALLEST_WINDOW), self._largest) // max(len(houses), 1))
         # Now and then, look past the keys that fill the window, or they would hold up all behind them.
         skip = self._backlog.crowded_keys() if starved and now >= self._bypass_at else []
         goes_on = not self._keyed and now < self._from_front_at
@@ -70,6 +72,9 @@ class Intake:
         self._keyed = self._keyed or any(map(_key, found))
         if self._keyed and not from_front:
             return False
+        if sample := found[::97]:
+            size = sum(map(_size, sample)) // len(sample)
+            self._largest = min(LARGEST_WINDOW, LARGEST_WINDOW_BYTES // (size + 1))
         if from_front and cost > SLOW_READ_SECONDS:
             self._from_front_at = now + min(REST_FACTOR * cost, 5.0)
         if any(request["skip"] for request in lines):
@@ -90,3 +95,9 @@ class Intake:
         if (second := int(now)) != self._second:
             self._last_second = self._this_second if second == self._second + 1 else 0
             self._second, self._this_second = second, 0
+
+
+def _size(message: Delivery) -> int:
+    # Each header is also two strings and a dict's slot.
+    headers = message.headers or {}
+    return len(message.payload) + sum(len(name) + len(value) + 128 for name, value in headers.items())

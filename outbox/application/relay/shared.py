@@ -13,8 +13,8 @@ from outbox.application.relay.settler import Settler
 
 # Past the first count of messages in memory, lanes read little. Past the second, nothing is read.
 # They are more than the largest window apart, so that fast lanes which hang leave room for the others.
-FRUGAL_ABOVE = 14_000
-FULL_ABOVE = 30_000
+FRUGAL_ABOVE = 26_000
+FULL_ABOVE = 54_000
 # Bytes of large payloads, which are loaded only while they are sent.
 LOADED_BYTES = 48 * 2**20
 LOADED_BYTES_PER_LANE = 16 * 2**20

@@ -19,12 +19,10 @@ class ReportRows:
         return instant(await self._session.value("now_micros"))
 
     async def tallies(self) -> list[Tally]:
+        rows = await self._session.rows("count_unfinished", statuses=[{"status": [it]} for it in UNFINISHED])
         return [
-            Tally(status, destination, house, count, instant(min(accepted, released or accepted)))
-            for status in UNFINISHED
-            for destination, house, count, released, accepted in await self._session.rows(
-                "count_unfinished", status=[status]
-            )
+            Tally(Status(status), destination, house, count, instant(min(accepted, released or accepted)))
+            for status, destination, house, count, released, accepted in rows
         ]
 
     async def count_finished(self, status: Status, most: int) -> int:

@@ -35,7 +35,8 @@ CREATE TABLE public.local_task_message (
     setbacks        integer NOT NULL DEFAULT 0,
     status          public.local_task_status NOT NULL DEFAULT 0,
     role            smallint NOT NULL DEFAULT 0,
-    task_id         varchar(255) COLLATE "C" PRIMARY KEY,
+    -- Delivery adds a second entry for each row. Room for it spares every page a clean-up and a split.
+    task_id         varchar(255) COLLATE "C" PRIMARY KEY WITH (fillfactor = 45),
     task_name       varchar(255) COLLATE "C" NOT NULL,
     destination     varchar(300) COLLATE "C" NOT NULL DEFAULT '',
     ordering_key    varchar(255) COLLATE "C",
@@ -70,8 +71,9 @@ CREATE INDEX outbox_due ON public.local_task_message (house_number, due_at, posi
 CREATE INDEX outbox_aside ON public.local_task_message (status, position)
     WHERE status IN (1, 3, 4, 6, 7, 8);
 
+-- A batch shares one time, and merging its entries again and again would slow the write.
 CREATE INDEX outbox_finished ON public.local_task_message (status, update_time)
-    WHERE status IN (2, 5);
+    WITH (deduplicate_items = off) WHERE status IN (2, 5);
 
 CREATE TABLE public.local_task_house (
     house_number integer PRIMARY KEY,
@@ -138,7 +140,7 @@ BEGIN
             m.task_name::varchar, m.notify_type::varchar, m.notify_config::varchar,
             m.ordering_key::varchar, m.headers::varchar,
             CASE WHEN coalesce(octet_length(m.parameter_bytes), octet_length(m.parameter_json)) <= inline_bytes
-                THEN coalesce(m.parameter_bytes, convert_to(m.parameter_json, 'UTF8')) END,
+                THEN coalesce(m.parameter_bytes, textsend(m.parameter_json)) END,
             coalesce(octet_length(m.parameter_bytes), octet_length(m.parameter_json)),
             m.attempts, m.max_attempts, m.setbacks, m.role,
             m.ordering_key IS NOT NULL AND EXISTS (
