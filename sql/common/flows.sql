@@ -24,30 +24,27 @@ SELECT task_id, flow_id, reports FROM local_task_step WHERE task_id IN :ids
 SELECT flow_id FROM local_task_flow {by_primary_key} WHERE flow_id IN :ids ORDER BY flow_id
 {if wait}{for_update}{end}{if skip}{skip_locked}{end}
 
--- name: lock_steps
-SELECT task_id, status FROM local_task_message {by_id} WHERE task_id IN :ids {for_update}
-
 -- name: await_report
-UPDATE local_task_message {by_id}
+UPDATE local_task_message {by_name}
 SET status = {after_await_report}, attempts = attempts + 1, {touch},
     due_at = {now} + (SELECT timeout FROM local_task_step s WHERE s.task_id = local_task_message.task_id)
-WHERE task_id IN :ids AND {may_await_report}
+WHERE {named} AND {may_await_report}
 
 -- name: complete
 -- A row that is still pending has been sent, though the relay has yet to say so.
-UPDATE local_task_message {by_id}
+UPDATE local_task_message {by_name}
 SET attempts = attempts + CASE status WHEN {pending} THEN 1 ELSE 0 END,
     status = {after_complete}, due_at = NULL, {touch}
-WHERE task_id IN :ids AND {may_complete}
+WHERE {named} AND {may_complete}
 
 -- name: fail
-UPDATE local_task_message
+UPDATE local_task_message {by_name}
 SET status = {after_fail}, due_at = NULL, setbacks = setbacks + 1, last_error = :reason, {touch}
-WHERE task_id = :task_id AND {may_fail}
+WHERE {named} AND {may_fail}
 
 -- name: cancel
-UPDATE local_task_message {by_id} SET status = {after_cancel}, due_at = NULL, {touch}
-WHERE task_id IN :ids AND {may_cancel}
+UPDATE local_task_message {by_name} SET status = {after_cancel}, due_at = NULL, {touch}
+WHERE {named} AND {may_cancel}
 
 -- name: save_results
 UPDATE local_task_step {by_primary_key}
@@ -62,10 +59,10 @@ UPDATE local_task_step {by_primary_key} SET waits_for = waits_for - :finished WH
 
 -- name: unblock
 -- The house's relay releases it from there, as it does any delayed message.
-UPDATE local_task_message {by_id} SET status = {after_unblock}, {touch}, due_at = (
+UPDATE local_task_message {by_name} SET status = {after_unblock}, {touch}, due_at = (
     SELECT coalesce(deliver_at, {now} + delay) FROM local_task_step s WHERE s.task_id = local_task_message.task_id
 )
-WHERE task_id IN :ids AND {may_unblock}
+WHERE {named} AND {may_unblock}
     AND 0 = (SELECT waits_for FROM local_task_step s WHERE s.task_id = local_task_message.task_id)
 
 -- name: count_down_flows

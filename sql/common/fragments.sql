@@ -9,6 +9,13 @@
 
 -- name: by_primary_key
 
+-- name: named
+-- The messages with these task ids. outbox/infrastructure/repositories/locks.py says why this varies.
+task_id IN :ids
+
+-- name: by_name
+{by_id}
+
 -- name: for_update
 FOR UPDATE
 

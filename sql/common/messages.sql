@@ -39,13 +39,22 @@ SELECT {message_columns}, {payload} FROM local_task_message {by_id} WHERE task_i
 -- name: get_status
 SELECT status, role FROM local_task_message WHERE task_id = :task_id
 
+-- name: positions
+
+-- name: lock_named
+SELECT task_id, status, position FROM local_task_message {by_name} WHERE {named} {for_update}
+
+-- name: lock_by_id
+SELECT task_id, status, position FROM local_task_message {by_id} WHERE task_id IN :ids {for_update}
+
 -- name: withdraw
-UPDATE local_task_message SET status = {after_withdraw}, due_at = NULL, {touch}
-WHERE task_id = :task_id AND {may_withdraw}
+UPDATE local_task_message {by_name} SET status = {after_withdraw}, due_at = NULL, {touch}
+WHERE {named} AND {may_withdraw}
 
 -- name: reschedule
-UPDATE local_task_message SET due_at = coalesce({bigint :deliver_at}, {now} + {bigint :delay}), {touch}
-WHERE task_id = :task_id AND {may_reschedule}
+UPDATE local_task_message {by_name}
+SET due_at = coalesce({bigint :deliver_at}, {now} + {bigint :delay}), {touch}
+WHERE {named} AND {may_reschedule}
 
 -- name: matching
 -- One status at a time, as a literal, so that its own partial index serves.

@@ -99,7 +99,7 @@ SELECT DISTINCT name FROM local_task_run r WHERE name IN :names AND ended_at IS 
 
 -- name: let_message_go
 -- Its update_time stays, as retention counts from there.
-UPDATE local_task_message SET role = {plain} WHERE task_id = :run_id
+UPDATE local_task_message {by_name} SET role = {plain} WHERE {named}
 
 -- name: let_flow_go
 UPDATE local_task_flow SET role = {plain} WHERE flow_id = :run_id

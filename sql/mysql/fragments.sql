@@ -36,6 +36,12 @@ FORCE INDEX ({})
 -- name: by_primary_key
 {index PRIMARY}
 
+-- name: named
+position IN :positions
+
+-- name: by_name
+{by_primary_key}
+
 -- name: delete_messages
 DELETE local_task_message FROM local_task_message {by_id}
 

@@ -13,14 +13,17 @@ from outbox.domain.instants import instant, micros
 from outbox.domain.ports import StepLink
 from outbox.domain.status import Role, Status
 from outbox.infrastructure.databases.session import Row, Session
+from outbox.infrastructure.repositories.locks import lock_messages, named
 from outbox.infrastructure.repositories.rows import by_size, chunks, grouped
 
 
 class Flows:
-    __slots__ = ("_session",)
+    __slots__ = ("_positions", "_session")
 
     def __init__(self, session: Session) -> None:
         self._session = session
+        # Of the steps that this transaction has locked.
+        self._positions: dict[str, int] = {}
 
     async def insert_flow(self, flow: Flow, role: Role) -> str | None:
         row = {
@@ -77,7 +80,9 @@ class Flows:
         }
 
     async def lock_steps(self, ids: Collection[str]) -> dict[str, Status]:
-        return {task_id: Status(status) for task_id, status in await self._for_ids("lock_steps", ids)}
+        locked = await lock_messages(self._session, ids)
+        self._positions |= {task_id: it.position for task_id, it in locked.items()}
+        return {task_id: it.status for task_id, it in locked.items()}
 
     async def children(self, ids: Collection[str]) -> dict[str, int]:
         counts = Counter[str]()
@@ -86,24 +91,25 @@ class Flows:
         return counts
 
     async def await_reports(self, ids: Collection[str]) -> None:
-        await self._for_ids("await_report", ids)
+        await self._change_locked("await_report", ids)
 
     async def complete(self, results: Mapping[str, str | None]) -> None:
-        await self._for_ids("complete", results)
+        await self._change_locked("complete", results)
         given = ({"task_id": task_id, "result": result} for task_id, result in results.items() if result)
         for chunk in by_size(given, lambda row: 2 * len(row["result"])):
             await self._session.run("save_results", rows=chunk, ids=[row["task_id"] for row in chunk])
 
     async def fail(self, task_id: str, reason: str) -> None:
-        await self._session.run("fail", task_id=task_id, reason=reason)
+        await self._change_locked("fail", [task_id], reason=reason)
 
     async def cancel(self, ids: Collection[str]) -> None:
-        await self._for_ids("cancel", ids)
+        await self._change_locked("cancel", ids)
 
     async def count_down_steps(self, finished: Mapping[str, int]) -> None:
         for count, ids in _by_count(finished):
             await self._for_ids("count_down_steps", ids, finished=count)
-        await self._for_ids("unblock", finished)
+        for chunk in chunks(finished):
+            await self._session.run("unblock", **await named(self._session, chunk))
 
     async def count_down_flows(self, finished: Mapping[str, int], *, cancelled: bool) -> None:
         for count, ids in _by_count(finished):
@@ -142,6 +148,12 @@ class Flows:
     async def earlier_results(self, task_id: str) -> dict[str, Any]:
         found = await self._session.rows("earlier_results", task_id=task_id)
         return {name: result and orjson.loads(result) for name, result in found}
+
+    async def _change_locked(self, name: str, ids: Collection[str], **parameters: Any) -> None:
+        for chunk in chunks(ids):
+            await self._session.run(
+                name, ids=chunk, positions=[self._positions[it] for it in chunk], **parameters
+            )
 
     async def _for_ids(self, name: str, ids: Collection[str], **parameters: Any) -> list[Row]:
         return [

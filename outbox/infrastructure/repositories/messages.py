@@ -11,6 +11,7 @@ from outbox.domain.ports import Entry
 from outbox.domain.status import FINISHED, Role, Status
 from outbox.infrastructure.databases.session import Session
 from outbox.infrastructure.repositories import rows
+from outbox.infrastructure.repositories.locks import named
 
 
 class Messages:
@@ -70,11 +71,11 @@ class Messages:
         return (Status(found[0][0]), Role(found[0][1])) if found else None
 
     async def withdraw(self, task_id: str) -> bool:
-        return await self._session.change("withdraw", task_id=task_id) > 0
+        return await self._session.change("withdraw", **await named(self._session, [task_id])) > 0
 
     async def reschedule(self, task_id: str, deliver_at: datetime | None, delay: timedelta | None) -> bool:
         timing = {"deliver_at": deliver_at and micros(deliver_at), "delay": micros(delay or timedelta())}
-        return await self._session.change("reschedule", task_id=task_id, **timing) > 0
+        return await self._session.change("reschedule", **await named(self._session, [task_id]), **timing) > 0
 
     async def latest(self, where: Filter, limit: int | None, *, payloads: bool) -> list[StoredMessage]:
         """The last `limit` matches, oldest first."""

@@ -11,6 +11,7 @@ from outbox.domain.status import Role, Status
 from outbox.infrastructure.databases.database import Database
 from outbox.infrastructure.databases.session import Row
 from outbox.infrastructure.repositories.flows import Flows
+from outbox.infrastructure.repositories.locks import lock_messages
 from outbox.infrastructure.repositories.outcomes import unhold
 from outbox.infrastructure.repositories.rows import chunks, grouped, matching
 
@@ -49,8 +50,8 @@ class RepairRows:
         others = [target.task_id for target in targets if target.role is not Role.STEP]
         async with self._database.transaction() as session:
             cancelled = await flow_progress.cancel_steps(Flows(session), steps)
-            if others:
-                cancelled += await session.change("cancel", ids=others)
+            if positions := [it.position for it in (await lock_messages(session, others)).values()]:
+                cancelled += await session.change("cancel", ids=others, positions=positions)
             await unhold(session, set(_keys([it for it in targets if it.status is not Status.HELD])))
         return cancelled
 

@@ -9,6 +9,7 @@ from outbox.domain.status import Status
 from outbox.domain.text import error_text
 from outbox.domain.timetable import Timing
 from outbox.infrastructure.databases.session import Row, Session
+from outbox.infrastructure.repositories.locks import lock_messages
 
 KEPT_RUNS = 100
 _GONE = "it was deleted before its outcome was recorded"
@@ -94,7 +95,10 @@ class ScheduleRows:
 
     async def let_go(self, runs: Sequence[OpenRun]) -> None:
         for run in runs:
-            await self._session.run("let_flow_go" if run.is_flow else "let_message_go", run_id=run.run_id)
+            if run.is_flow:
+                await self._session.run("let_flow_go", run_id=run.run_id)
+            elif locked := (await lock_messages(self._session, [run.run_id])).get(run.run_id):
+                await self._session.run("let_message_go", ids=[run.run_id], positions=[locked.position])
 
 
 def _state(row: Row) -> ScheduleState:
