@@ -9,7 +9,7 @@ demo: .venv/.core
 
 test: lint
 	$(BIN)/python -m tests.servers
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check

@@ -10,7 +10,7 @@ import pytest
 
 from tests.servers import free_port
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 UV = Path(sys.executable).with_name("uv")
 
 # For each extra, a program that needs it.
