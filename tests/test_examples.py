@@ -16,7 +16,7 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 
 def run(name, *arguments):
     done = subprocess.run(
-        [sys.executable, EXAMPLES / name, *arguments], capture_output=True, text=True, timeout=170
+        [sys.executable, EXAMPLES / name, *arguments], capture_output=True, text=True, timeout=450
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout

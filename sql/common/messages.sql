@@ -9,25 +9,39 @@ INSERT INTO local_task_message (
 -- name: message_values
 (
     :task_id, :task_name, :notify_type, :notify_config, :destination, :ordering_key, :headers, :text,
-    {binary :binary}, :status, :role, :max_attempts, {bigint :house_hash} % {house_count},
+    {binary :binary}, :status, :role, :max_attempts, {bigint :house_hash} % {},
     coalesce({bigint :deliver_at}, {now} + {bigint :delay}), {clock}, {clock}
 )
 
 -- name: insert_message
-{insert_into} VALUES {message_values} {unless_duplicate}
+{insert_into} VALUES {message_values {house_count}} {unless_duplicate}
 
--- name: insert_plain_message
+-- name: insert_plain_into
 -- Most messages leave the other columns at their defaults, and each parameter costs the driver time.
 INSERT INTO local_task_message (
-    task_id, task_name, notify_type, notify_config, destination, ordering_key, parameter_json,
+    task_name, notify_type, notify_config, destination, task_id, ordering_key, parameter_json,
     house_number, create_time, update_time
-) VALUES (
-    :task_id, :task_name, :notify_type, :notify_config, :destination, :ordering_key, :text,
-    {bigint :house_hash} % {house_count}, {clock}, {clock}
-) {unless_duplicate}
+)
+
+-- name: plain_values
+(
+    :task_name, :notify_type, :notify_config, :destination, :task_id, :ordering_key, :text,
+    {bigint :house_hash} % {}, {clock}, {clock}
+)
+
+-- name: insert_plain_message
+{insert_plain_into} VALUES {plain_values {house_count}} {unless_duplicate}
+
+-- name: insert_alike_messages
+-- Plain messages with one name and notify config.
+{insert_plain_into}
+SELECT :task_name, :notify_type, :notify_config, :destination, column1, column2, column3,
+    column4 % {house_count}, {clock}, {clock}
+FROM (VALUES {each rows by ,}(:task_id, :ordering_key, :text, :house_hash){end}) WHERE TRUE
+{unless_duplicate} RETURNING task_id
 
 -- name: insert_messages
-{insert_into} VALUES {each rows by ,}{message_values}{end} {unless_duplicate} RETURNING task_id
+{insert_into} VALUES {each rows by ,}{message_values {house_count}}{end} {unless_duplicate} RETURNING task_id
 
 -- name: remove_messages
 {delete_messages} WHERE task_id IN :ids

@@ -10,3 +10,10 @@ FROM json_to_recordset(:rows::text::json) AS offered (
     house_hash bigint, deliver_at bigint, delay bigint
 )
 {unless_duplicate} RETURNING task_id
+
+-- name: insert_alike_messages
+{insert_plain_into}
+SELECT :task_name::text, :notify_type::text, :notify_config::text, :destination::text, task_id, ordering_key,
+    text, house_hash % {house_count}, {clock}, {clock}
+FROM json_to_recordset(:rows::text::json) AS offered (task_id text, ordering_key text, text text, house_hash bigint)
+{unless_duplicate} RETURNING task_id

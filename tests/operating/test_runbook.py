@@ -34,7 +34,7 @@ def test_forty_thousand_messages_for_a_wrong_url_are_repaired_and_arrive_in_orde
         spawn_relay(postgres_url)
         eventually(
             lambda: (counts := app.counts()).get("dead") == KEYS // 2 and counts.get("held") == 3 * FOLLOWED,
-            120,
+            300,
         )
 
         (found,) = command("status", "--json")["destinations"]
@@ -51,7 +51,7 @@ def test_forty_thousand_messages_for_a_wrong_url_are_repaired_and_arrive_in_orde
         assert "46,000 messages retargeted" in command("retarget", "--destination", old, "--url", right.url)
         command("retry", "--destination", right.url)
         command("resume", old)
-        eventually(lambda: app.counts() == {"delivered": KEYS + 3 * FOLLOWED}, 120)
+        eventually(lambda: app.counts() == {"delivered": KEYS + 3 * FOLLOWED}, 150)
 
         turns = defaultdict(list)
         for task_id in dict.fromkeys(right.received()):

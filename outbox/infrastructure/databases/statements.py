@@ -70,7 +70,9 @@ def split_script(text: str) -> list[str]:
 
 
 def expand(text: str, sources: Mapping[str, str]) -> str:
-    return _INCLUDE.sub(lambda use: expand(sources[use[1]].replace("{}", use[2] or ""), sources), text)
+    while _INCLUDE.search(text):
+        text = _INCLUDE.sub(lambda use: sources[use[1]].replace("{}", use[2] or ""), text)
+    return text
 
 
 def _uncommented(text: str) -> str:
@@ -120,6 +122,9 @@ class Statement:
             # SQLite matches a partial index to `=`, and not to a list of one.
             literals = ",".join(map(int.__repr__, values))
             return f"= {literals}" if len(values) == 1 else f"IN ({literals})"
+        if len(values) == 1:
+            arguments += values
+            return f"= {_MARK}"
         if self._in_texts:
             arguments.append(_json(values))
             return self._in_texts

@@ -2,16 +2,20 @@
 
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
-from typing import Any
+from itertools import chain, repeat
+from operator import itemgetter
 
 from outbox.domain.filter import Filter
 from outbox.domain.instants import micros
 from outbox.domain.message import StoredMessage
+from outbox.domain.notify import store_notify
 from outbox.domain.ports import Entry
 from outbox.domain.status import FINISHED, Role, Status
 from outbox.infrastructure.databases.session import Session
 from outbox.infrastructure.repositories import rows
 from outbox.infrastructure.repositories.locks import named
+
+_NAME_AND_NOTIFY = itemgetter("task_name", "notify_type", "notify_config")
 
 
 class Messages:
@@ -29,26 +33,28 @@ class Messages:
         )
 
     async def insert(self, entries: Sequence[Entry]) -> list[str]:
-        dialect = self._session.executor.dialect
-        full = (rows.full_row(entry, rows.plain_row(entry), dialect) for entry in entries)
         stored: list[str] = []
-        for chunk in rows.by_size(full, _size):
+        for chunk in rows.by_size(entries, _size):
             stored += await self._insert(chunk)
         return stored
 
-    async def _insert(self, chunk: list[dict[str, Any]]) -> list[str]:
-        named, changed = await self._session.run("insert_messages", rows=chunk)
+    async def _insert(self, chunk: list[Entry]) -> list[str]:
+        session, plain = self._session, list(map(rows.plain_row, chunk))
+        if all(map(rows.is_plain, chunk, plain)) and len(set(map(_NAME_AND_NOTIFY, plain))) == 1:
+            named, changed = await session.run("insert_alike_messages", **plain[0], rows=plain)
+        else:
+            full = list(map(rows.full_row, chunk, plain, repeat(session.executor.dialect)))
+            named, changed = await session.run("insert_messages", rows=full)
         if named:
             return [task_id for (task_id,) in named]
         if changed > 0:
-            return [row["task_id"] for row in chunk]
+            return [entry.task_id for entry in chunk]
         # Nothing was stored: all are duplicates, or one was and took the statement with it.
-        taken = {rival.task_id for rival in await self.get([row["task_id"] for row in chunk])}
-        rest = [row for row in chunk if row["task_id"] not in taken]
-        return await self._insert(rest) if 0 < len(rest) < len(chunk) else await self._insert_each(rest)
-
-    async def _insert_each(self, chunk: list[dict[str, Any]]) -> list[str]:
-        return [row["task_id"] for row in chunk if await self._session.change("insert_message", **row) > 0]
+        taken = {rival.task_id for rival in await self.get([entry.task_id for entry in chunk])}
+        rest = [entry for entry in chunk if entry.task_id not in taken]
+        if 0 < len(rest) < len(chunk):
+            return await self._insert(rest)
+        return [entry.task_id for entry in rest if await self.insert_one(entry)]
 
     async def remove(self, ids: Collection[str]) -> None:
         for chunk in rows.chunks(ids):
@@ -98,11 +104,7 @@ class Messages:
         return await self._session.change("receive", consumer=consumer, task_id=task_id) > 0
 
 
-def _size(row: dict[str, Any]) -> int:
-    # A character may take four bytes, where escaping would only have doubled it.
-    return (
-        2 * len(row["text"])
-        + len(row["binary"] or "")
-        + len(row["headers"] or "")
-        + len(row["notify_config"])
-    )
+def _size(entry: Entry) -> int:
+    # A character may take four bytes.
+    headers = sum(map(len, chain(*entry.headers.items()))) if entry.headers else 0
+    return len(entry.message.body) + 4 * (headers + len(store_notify(entry.message.notify).notify_config))
