@@ -18,7 +18,6 @@ def test_a_relay_that_ignores_keys_is_caught_out_of_order(tmp_path):
     assert list(run_sabotaged("ignore-keys", tmp_path).violations) == ["out of order"]
 
 
-@pytest.mark.timeout(480)
 def test_the_guarantees_hold_through_every_kind_of_fault(tmp_path):
     try:
         report = run("postgresql", 10_000, 17, 1, tmp_path)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
-from itertools import chain, repeat
+from itertools import chain, starmap
 from operator import itemgetter
 
 from outbox.domain.filter import Filter
@@ -40,10 +40,11 @@ class Messages:
 
     async def _insert(self, chunk: list[Entry]) -> list[str]:
         session, plain = self._session, list(map(rows.plain_row, chunk))
-        if all(map(rows.is_plain, chunk, plain)) and len(set(map(_NAME_AND_NOTIFY, plain))) == 1:
+        pairs = list(zip(chunk, plain, strict=True))
+        if all(starmap(rows.is_plain, pairs)) and len(set(map(_NAME_AND_NOTIFY, plain))) == 1:
             named, changed = await session.run("insert_alike_messages", **plain[0], rows=plain)
         else:
-            full = list(map(rows.full_row, chunk, plain, repeat(session.executor.dialect)))
+            full = [rows.full_row(*pair, session.executor.dialect) for pair in pairs]
             named, changed = await session.run("insert_messages", rows=full)
         if named:
             return [task_id for (task_id,) in named]
