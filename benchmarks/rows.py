@@ -104,6 +104,9 @@ ROWS = [
         beat(2.5, "txoutbox", "debezium")),
     row("ordered.hot", "Ordered, one hot key", drain, Job(keys=1),
         beat(2, "txoutbox", "debezium")),
+    *(row(f"payload.{name}", f"Payloads of {name}", drain, Job(count=count, size=size),
+          beat(None, "txoutbox", "pgqueuer"))
+      for name, count, size in [("100B", 300_000, 100), ("10kB", 24_000, 10_000), ("1MB", 300, 1_000_000)]),
 
     *(row(f"database.{database}", f"{title} to Kafka", drain, Job(database=database, count=90_000),
           keep(20 / 70, "PostgreSQL", KAFKA))
