@@ -2,6 +2,9 @@ BIN := .venv/bin
 UV := .cache/uv/bin/uv
 INSTALL := $(UV) pip install --quiet --python .venv --constraints requirements/dev.txt
 
+# Tests start hundreds of processes, which would each compile every import.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint bench chaos soak pins
 
 demo: .venv/.core

@@ -6,7 +6,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from playwright.sync_api import sync_playwright
+
 from benchmarks.rig import Failure
+from tests.dashboard.conftest import QUIET
 from tests.servers.process import HOST, free_port, listens
 from tests.servers.supply import program
 
@@ -22,8 +25,6 @@ LOADED = """() => {
 
 @contextmanager
 def opened(rig, place):
-    from playwright.sync_api import sync_playwright
-
     port = free_port()
     command = OUTBOX, "dashboard", "--database", place.database, "--listen", f"{HOST}:{port}"
     with rig.spawn(*command) as server, sync_playwright() as playwright:
@@ -31,9 +32,11 @@ def opened(rig, place):
             if server.poll() is not None:
                 raise Failure("the dashboard did not start")
             time.sleep(0.05)
-        page = playwright.chromium.launch(executable_path=program("chromium", "chromium")).new_page()
-        visit(page, f"http://{HOST}:{port}/")
-        yield page
+        with playwright.chromium.launch(
+            executable_path=program("chromium", "chromium"), args=QUIET
+        ) as browser:
+            visit(page := browser.new_page(), f"http://{HOST}:{port}/")
+            yield page
 
 
 def visit(page, url):
