@@ -23,15 +23,24 @@ def run(database, messages, faults, seed, logs, *, spacing=SPACING, **options):
 
         def write_until(count):
             deadline = time.monotonic() + 2 * PATIENCE + spacing
-            while stage.ask(Business.written) < count:
+            while (written := stage.ask(Business.written)) < count:
                 if time.monotonic() > deadline:
                     raise TimeoutError(f"the writers have stalled: see their logs in {logs}")
                 injector.tend()
                 time.sleep(0.05)
+            return written
 
-        for number, fault in enumerate(plan(outages(stage) + crashes(stage), faults, seed), 1):
-            write_until(messages * number / (faults + 1))
-            injector.inject(*fault)
+        written = 0
+        for number, (kind, target, seconds) in enumerate(
+            plan(outages(stage) + crashes(stage), faults, seed), 1
+        ):
+            written = write_until(written + messages / (faults + 1))
+            injector.inject(kind, target, seconds)
+            if kind.name.startswith("crash"):
+                # Or a slow restart would keep the traffic away from the faults that follow.
+                while injector.tend():
+                    time.sleep(0.05)
+                written = write_until(0)
             if number % 20 == 0:
                 print(f"fault {number} of {faults}", file=sys.stderr, flush=True)
         write_until(messages)
