@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from math import inf
+from math import ceil, inf
 from operator import attrgetter
 
 from outbox.application.relay.ports import Line, line
@@ -26,6 +26,8 @@ class Intake:
         self._destination, self._backlog = destination, backlog
         # The houses that may have rows which are not in the backlog yet.
         self.wanted: set[int] = set()
+        # The houses whose last read was full.
+        self._deep: set[int] = set()
         self._last_read: dict[int, int] = {}
         self._keyed = False
         self._largest = LARGEST_WINDOW
@@ -48,7 +50,9 @@ class Intake:
         self._roll(now)
         self.wanted &= houses
         pace = 0 if frugal else self._this_second + self._last_second
-        portion = -(-min(max(pace, least, SMALLEST_WINDOW), self._largest) // max(len(houses), 1))
+        # Shared among all houses, the window of a backlog that lies in one would shrink with each slow send.
+        share = max(pace, least, SMALLEST_WINDOW) / (len(self._deep & houses) or len(houses) or 1)
+        portion = ceil(min(share, self._largest / (len(houses) or 1)))
         # Now and then, look past the keys that fill the window, or they would hold up all behind them.
         skip = self._backlog.crowded_keys() if starved and now >= self._bypass_at else []
         goes_on = not self._keyed and now < self._from_front_at
@@ -81,7 +85,9 @@ class Intake:
             self._bypass_at = now + max(2 * REST_FACTOR * cost, 0.25)
         elif exhaustive:
             counts = Counter(map(_house, found))
-            self.wanted -= {it["house_number"] for it in lines if counts[it["house_number"]] < it["most"]}
+            emptied = {it["house_number"] for it in lines if counts[it["house_number"]] < it["most"]}
+            self.wanted -= emptied
+            self._deep = self._deep.union(counts) - emptied
         return True
 
     def admitted(self, lines: Sequence[Line]) -> None:
