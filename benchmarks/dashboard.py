@@ -44,7 +44,8 @@ def visit(page, url):
     page.goto("about:blank")
     if not (response := page.goto(url)).ok:
         raise Failure(f"the dashboard answered {response.status}")
-    page.wait_for_timeout(1500)  # longer than the target, so that a late answer is seen
+    page.wait_for_selector("main h1")  # drawn once its data has come
+    page.wait_for_timeout(250)
     return page.evaluate(LOADED)
 
 

@@ -136,9 +136,10 @@ ROWS = [
     row("time.flow", "Flow with a 10,000-step fan-in", fan_in, Job("handler", count=10_000),
         keep(0.8, "1,000 steps", Job("handler", count=1000))),
 
-    row("sustained", "Writers and relay for 5 minutes, with retention", steady,
-        replace(STEADY, seconds=300, retention=10), beat(1, "txoutbox", "pgqueuer"),
-        lag_growth=1000, size_growth=25),
+    row("sustained.long", "Writers and relay for 5 minutes, with retention", steady,
+        replace(STEADY, seconds=300, retention=10), lag_growth=1000, size_growth=25),
+    row("sustained.peers", "Writers and relay for a minute, with retention", steady,
+        replace(STEADY, seconds=60, retention=10), beat(1, *PYTHON)),
     row("writers", "32 writers with a 1 ms flush, relay running", steady, WRITERS,
         keep(0.9, "no wake-up", NO_BELL), figure="written"),
     row("beside.dead", "Drain beside a million rows for a dead destination", drain,

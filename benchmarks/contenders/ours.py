@@ -92,6 +92,7 @@ def multiply(conn, seeds, total, change=""):
     task_id = f"'{prefix}' || lpad((number + %(shift)s)::text, 12, '0')"
     columns = {name: f'"{name}"' for (name,) in found} | {
         "task_id": task_id,
+        "update_time": "statement_timestamp()",  # as a relay's batches do, each copy has a time of its own
         "parameter_json": f"coalesce(overlay(nullif(parameter_json, '') PLACING {task_id} FROM 8), '')",
         "parameter_bytes": f"overlay(parameter_bytes PLACING convert_to({task_id}, 'UTF8') FROM 8)",
     }

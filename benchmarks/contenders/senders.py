@@ -27,6 +27,7 @@ def kafka_producer(place):
             "bootstrap.servers": place.address,
             "partitioner": "murmur2_random",
             "socket.nagle.disable": True,
+            "message.max.bytes": 2**24,
             "log_level": 3,
         }
         | PRODUCER

@@ -22,6 +22,8 @@ SHORTEST_GAP, LONGEST_GAP, GAP_WITH_BELL = 0.001, 0.1, 1.0
 SHORTEST_SEARCH_GAP = 0.02
 # After a ring that brought nothing, as for a paused destination: ringing slows the writers.
 BELL_REST = 0.25
+# A shorter lull is only the gap between two commits, and even trying to arm the bell makes some writers ring.
+LULL = 0.025
 
 
 class Scanner:
@@ -32,7 +34,6 @@ class Scanner:
         self._search_at = self._bell_at = -inf
         self._search_is_cheap = True
         self._woken = False
-        self._empty_passes = 0
         self._found_at = self.passed_at = monotonic()
 
     def wake(self) -> None:
@@ -49,7 +50,7 @@ class Scanner:
         if woken and not found:
             self._bell_at = now + BELL_REST
             self._on_due()
-        if not (self._empty_passes >= 2 and now >= self._bell_at and await self._sleep_by_the_bell()):
+        if not (now >= max(self._found_at + LULL, self._bell_at) and await self._sleep_by_the_bell()):
             await self._lanes.alarm.sleep(min(max((now - self._found_at) / 8, SHORTEST_GAP), LONGEST_GAP))
 
     async def _sleep_by_the_bell(self) -> bool:
@@ -79,7 +80,6 @@ class Scanner:
         else:
             self._lanes.hungry.clear()
         self.passed_at = monotonic()
-        self._empty_passes = 0 if found else self._empty_passes + 1
         if found:
             self._found_at = self.passed_at
         return found
