@@ -159,9 +159,11 @@ ROWS = [
     row("watched", "Drain with an open dashboard and metrics", drain, Job(watched=True),
         keep(0.95, "unwatched", KAFKA)),
     row("big.drain", "Drain beside 10 million delivered rows", drain, DELIVERED, CLEAN),
-    *(row(f"big.{figure}", f"{title} with 10 million rows", inspect, DELIVERED,
-          figure=figure, **{figure: 1000})
+    *(row(f"big.{figure}", f"{title} with 10 million rows, 40,000 pending", inspect,
+          replace(DELIVERED, count=30_000), figure=figure, **{figure: 1000})
       for figure, title in VIEWS.items()),
+    row("big.backlog", "`outbox status` with 10 million rows, 400,000 pending", inspect, DELIVERED,
+        figure="status", status=1000),
     row("start.import", "`import outbox`", start_up, Job(count=0), figure="imported"),
     row("start.help", "`outbox --help`", start_up, Job(count=0), figure="help"),
 ]

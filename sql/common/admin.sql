@@ -1,7 +1,10 @@
 -- What an operator sees and repairs.
 
 -- name: count_finished
-SELECT count(*) FROM (SELECT 1 AS one FROM local_task_message WHERE status IN :status LIMIT :most) counted
+-- In the index's order, or a planner that expects most rows to match would read them from the table.
+SELECT count(*) FROM (
+    SELECT 1 AS one FROM local_task_message WHERE status IN :status ORDER BY update_time LIMIT :most
+) counted
 
 -- name: count_unfinished
 -- One statement, so that a row which changes status meanwhile is still counted once.

@@ -9,7 +9,7 @@ import outbox
 from tests.support import App, eventually
 
 FIRST_RELEASE = range(1, 5)
-DIGESTS = {"postgresql": "d5955090f2e98246", "mysql": "de452d2a38adef06", "sqlite": "b65f4a5bcc5b93b4"}
+DIGESTS = {"postgresql": "6ed77b8011f70b4c", "mysql": "de452d2a38adef06", "sqlite": "b65f4a5bcc5b93b4"}
 ROWS = [
     json.loads(line) for line in Path(__file__).with_name("first_release.jsonl").read_bytes().splitlines()
 ]

@@ -54,6 +54,8 @@ CREATE TABLE public.local_task_message (
     autovacuum_vacuum_scale_factor = 0.01,
     autovacuum_vacuum_threshold = 20000,
     vacuum_index_cleanup = on,
+    -- At its usual pace, vacuum falls behind a busy relay, and the table grows.
+    autovacuum_vacuum_cost_limit = 4000,
     -- Truncation takes a lock that would stall writers.
     vacuum_truncate = off
 );
