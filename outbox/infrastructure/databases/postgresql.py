@@ -1,5 +1,6 @@
 """Our own connections to PostgreSQL, through psycopg."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
@@ -7,12 +8,14 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from outbox.domain.errors import SettingsError
-from outbox.infrastructure.databases.database import cut
+from outbox.infrastructure.databases.database import CONNECT_TIMEOUT, cut
 from outbox.infrastructure.databases.session import Result
 from outbox.infrastructure.databases.statements import Style
 
 STYLE = Style.NUMERIC
 _DEFAULTS = {"fallback_application_name": "outbox", "target_session_attrs": "read-write"}
+# Compiling a backlog's count takes longer than counting. A pooler's connections are not ours to change.
+_NO_JIT = "SELECT set_config('jit', 'off', false) WHERE pg_backend_pid() = $1"
 
 
 class PostgresLink:
@@ -48,6 +51,16 @@ def connector(address: str, timeout: float, create: bool) -> Callable[[], Awaita
     async def connect() -> PostgresLink:
         # A prepared statement would break behind PgBouncer, and keep a plan made for an empty table.
         fixed: dict[str, Any] = {"client_encoding": "UTF8", "autocommit": True, "prepare_threshold": None}
-        return PostgresLink(await psycopg.AsyncConnection.connect(**options | fixed))
+        link = PostgresLink(await psycopg.AsyncConnection.connect(**options | fixed))
+        # When cancelled, psycopg would wait for a frozen server to confirm.
+        deadline = asyncio.get_running_loop().call_later(min(timeout, CONNECT_TIMEOUT), link.abort)
+        try:
+            await link.execute(_NO_JIT, [link.connection.info.backend_pid])
+        except BaseException:
+            await link.close()
+            raise
+        finally:
+            deadline.cancel()
+        return link
 
     return connect
