@@ -112,6 +112,8 @@ ROWS = [
           keep(20 / 70, "PostgreSQL", KAFKA))
       for database, title in {"mysql": "MariaDB", "sqlite": "SQLite"}.items()),
     row("notifier.kafka", "Kafka notifier", drain, KAFKA, beat(0.8, "bare")),
+    Row("notifier.alone", "Kafka notifier with no database", Trial(drain, "bare", Job(client="notifier")),
+        (Versus(0.8, {LABELS["bare"]: Trial(drain, "bare", KAFKA)}),)),
     row("notifier.rabbitmq", "RabbitMQ notifier", drain, Job("rabbitmq", count=15_000),
         beat(0.8, "bare"), beat(1, *PYTHON)),
     row("notifier.rocketmq", "RocketMQ notifier", drain, Job("rocketmq", count=4_500), beat(0.8, "bare")),

@@ -1,16 +1,23 @@
 """A pipelined loop on a notifier's own client, with no database: the most that a relay could do."""
 
 import asyncio
+from itertools import batched
 
 from benchmarks.contenders import senders
-from benchmarks.workload import TASK_NAME, headers, tell
+from benchmarks.workload import PRODUCER, TASK_NAME, headers, tell
+from outbox import Kafka
+from outbox.domain.delivery import Delivery
+from outbox.infrastructure.notifiers.kafka import KafkaNotifier
 
 IN_FLIGHT = {"rabbitmq": 1000, "rocketmq": 128, "http": 64}
 
 
 async def relay(job, place):
     messages = job.messages(0, job.backlog)
-    if job.sink == "kafka":
+    if job.client == "notifier":
+        tell(settings={"client": "our Kafka notifier, fed from memory"})
+        await kafka_notifier(place, messages)
+    elif job.sink == "kafka":
         tell(settings={"client": "confluent-kafka, with delivery reports"})
         kafka(place, messages)
     elif job.sink == "handler":
@@ -29,6 +36,24 @@ async def relay(job, place):
 
         await asyncio.gather(*map(keep_sending, [iter(messages)] * IN_FLIGHT[job.sink]))
     await asyncio.Event().wait()
+
+
+async def kafka_notifier(place, messages):
+    destination, notify = f"kafka:{place.name}", Kafka(place.name)
+    notifier = KafkaNotifier({"bootstrap.servers": place.address} | PRODUCER)
+    limits = notifier.limits(destination)
+    deliveries = [
+        Delivery(number, 0, destination, task_id, TASK_NAME, notify, key, None, payload, 0, 0, None, 0, 0)
+        for number, (task_id, key, payload) in enumerate(messages)
+    ]
+
+    async def keep_sending(batches):
+        for batch in batches:
+            await notifier.send(batch, limits.timeout)
+
+    await asyncio.gather(
+        *map(keep_sending, [batched(deliveries, limits.batch, strict=False)] * limits.concurrency)
+    )
 
 
 def kafka(place, messages):

@@ -1,8 +1,7 @@
 -- name: destinations
--- Grouping by the index's first columns gives a loose index scan.
+-- One stride, repeats included. Nothing can force a loose index scan, and stale statistics lose it.
 SELECT destination FROM local_task_message {index outbox_pending}
-WHERE status = {pending} AND destination >= :start GROUP BY status, destination
-ORDER BY status, destination LIMIT :most
+WHERE status = {pending} AND destination >= :start ORDER BY destination LIMIT :stride
 
 -- name: next_due
 SELECT MIN(due_at) - {now} FROM (

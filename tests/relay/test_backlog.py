@@ -49,6 +49,18 @@ def test_a_stuck_destinations_backlog_stays_in_the_table(app, receiver, start_re
     stays(lambda: sum(read) < 500, 0.7)
 
 
+def test_every_destination_is_found_before_and_behind_a_paused_backlog(app, start_relay):
+    handlers, seen = outbox.Handlers(), []
+    wanted = [f"h{number:03}" for number in range(130)]
+    for name in wanted:
+        handlers.task(name)(lambda task: seen.append(task.task_id))
+    app.sql("INSERT INTO local_task_pause VALUES ('handler:h06')")
+    load(app, "h06", 500)
+    app.accept(*(outbox.TaskMessage("test", outbox.Handler(name), 1, task_id=name) for name in wanted))
+    start_relay(handlers=handlers)
+    eventually(lambda: sorted(seen) == wanted)
+
+
 def analyze_for_the_last_time(app):
     if app.kind == "postgresql":
         app.sql("ALTER TABLE local_task_message SET (autovacuum_enabled = off)")

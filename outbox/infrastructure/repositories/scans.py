@@ -21,6 +21,8 @@ from outbox.infrastructure.repositories.rows import chunks, grouped
 
 # A larger payload is loaded when its send begins, so a scan's size follows its count of rows.
 INLINE_BYTES = 4096
+# A database with no skip scan reads this many index entries, and is asked again from past the last.
+STRIDE = 50
 _TASK_ID, _BLOCKED = itemgetter(3), itemgetter(15)
 
 
@@ -32,7 +34,14 @@ class Scans:
         self._database.pool.distrust()
 
     async def destinations(self, start: str, most: int) -> list[str]:
-        return await self._database.column("destinations", start=start, most=most)
+        found: dict[str, None] = {}
+        while len(found) < most:
+            names = await self._database.column("destinations", start=start, most=most, stride=STRIDE)
+            found |= dict.fromkeys(names)
+            if len(names) != STRIDE:
+                break
+            start = names[-1] + "\x01"
+        return list(found)[:most]
 
     async def scan(self, lines: Sequence[Line]) -> Scan:
         rows = await self._database.rows("scan", lines=list(lines), inline_bytes=INLINE_BYTES)
