@@ -21,7 +21,7 @@ from tests.callers.helpers import connect
 from tests.servers.supply import program
 
 DATABASES = ("postgresql", "mysql", "sqlite")
-SIZES = ["10x100", "100000x100", "1000000x100", "100x100000", "100x1000000", "flow10000", "flow100000"]
+SIZES = ["10x100", "100000x100", "1000000x100", "100x1000000", "flow10000", "flow100000"]
 
 
 def called(work):
