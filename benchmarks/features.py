@@ -15,7 +15,7 @@ import httpx
 
 import outbox
 from benchmarks.dashboard import OUTBOX
-from benchmarks.rig import Rig, execute
+from benchmarks.rig import Rig, execute, peak_megabytes
 from outbox.dashboard import create_app
 from tests.callers.helpers import connect
 from tests.servers.supply import program
@@ -29,8 +29,7 @@ def called(work):
     Path("/proc/self/clear_refs").write_text("5")
     began = time.perf_counter()
     work()
-    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]
-    return time.perf_counter() - began, int(peak) * 1024 / 1e6
+    return time.perf_counter() - began, peak_megabytes(os.getpid())
 
 
 def commanded(url, *arguments):

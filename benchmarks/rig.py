@@ -45,7 +45,7 @@ class Contender(subprocess.Popen):
         raise Failure(f"exited with status {self.wait()}")
 
     def peak_megabytes(self):
-        return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.pid}/status").read_text())[1]) * 1024 / 1e6
+        return peak_megabytes(self.pid)
 
     def __exit__(self, *_):
         self.terminate()
@@ -173,6 +173,10 @@ class Rig(ExitStack):
         subprocess.run([compiler, "-proc:none", "-cp", jars, "-d", self.folder, source], check=True)
         self.versions["Debezium"] = DEBEZIUM
         return runtime, "-cp", f"{jars}{os.pathsep}{self.folder}", source.stem
+
+
+def peak_megabytes(pid):
+    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024 / 1e6
 
 
 def name_of(url):

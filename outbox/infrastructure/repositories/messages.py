@@ -42,12 +42,12 @@ class Messages:
         session, plain = self._session, list(map(rows.plain_row, chunk))
         pairs = list(zip(chunk, plain, strict=True))
         if all(starmap(rows.is_plain, pairs)) and len(set(map(_NAME_AND_NOTIFY, plain))) == 1:
-            named, changed = await session.run("insert_alike_messages", **plain[0], rows=plain)
+            returned, changed = await session.run("insert_alike_messages", **plain[0], rows=plain)
         else:
             full = [rows.full_row(*pair, session.executor.dialect) for pair in pairs]
-            named, changed = await session.run("insert_messages", rows=full)
-        if named:
-            return [task_id for (task_id,) in named]
+            returned, changed = await session.run("insert_messages", rows=full)
+        if returned:
+            return [task_id for (task_id,) in returned]
         if changed > 0:
             return [entry.task_id for entry in chunk]
         # Nothing was stored: all are duplicates, or one was and took the statement with it.
