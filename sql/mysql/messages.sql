@@ -1,5 +1,5 @@
 -- name: count_houses
--- Once, as a subquery in each row would double the insert's time.
+-- Once, as a subquery in each row would cost the server two thirds more.
 SET @outbox_house_count = (SELECT MAX(house_number) + 1 FROM local_task_house_number {latest})
 
 -- name: insert_messages
