@@ -50,7 +50,8 @@ def postgres():
 
 @pytest.fixture(scope="session")
 def mariadb():
-    yield from serve(servers.MariaDB({"innodb_flush_log_at_trx_commit": 2, "debug_no_sync": "ON"}))
+    quick = {"innodb_flush_log_at_trx_commit": 2, "sync_binlog": 0, "loose_debug_no_sync": "ON"}
+    yield from serve(servers.MariaDB(quick))
 
 
 @pytest.fixture(scope="session")

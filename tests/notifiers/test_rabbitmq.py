@@ -10,7 +10,6 @@ from outbox.domain.errors import SettingsError
 from outbox.domain.notify import RabbitMQ
 from outbox.infrastructure.notifiers.rabbitmq import RabbitMQNotifier
 from tests.servers import FaultProxy, free_port
-from tests.servers.rabbitmq import BIN
 
 from .support import PATIENCE, SECRET, delivery, send_one, until, until_acknowledged
 
@@ -49,7 +48,7 @@ def test_a_missing_exchange_is_unavailable_and_harms_no_other(run, rabbitmq, not
 
 def test_only_the_message_that_would_close_the_channel_is_invalid(run, rabbitmq, notifier):
     def limit(size):
-        rabbitmq._run(BIN / "rabbitmqctl", "eval", f"application:set_env(rabbit, max_message_size, {size}).")
+        rabbitmq.control("eval", f"application:set_env(rabbit, max_message_size, {size}).")
 
     exchange, key, queue = rabbitmq.new_queue()
     target = RabbitMQ(exchange, key)

@@ -3,7 +3,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from .process import HOST, Server, assignments, free_port, unique
-from .supply import Unavailable, need
+from .supply import Unavailable, chosen, need
 
 USER = "outbox"
 
@@ -26,6 +26,9 @@ class Postgres(Server):
         self._standbys = []
 
     def install(self):
+        if initdb := chosen("initdb"):
+            self._bin = initdb.parent
+            return
         if not _installed():
             need("postgresql")
         if not _installed():

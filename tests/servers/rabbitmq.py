@@ -1,9 +1,10 @@
 import asyncio
+import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from .process import HOST, PATIENCE, Server, assignments, free_port, listens, unique
-from .supply import need, program
+from .supply import chosen, need, program
 
 BIN = Path("/usr/lib/rabbitmq/bin")  # the wrappers on PATH insist on the system's node and account
 USER = "outbox"
@@ -26,9 +27,15 @@ class RabbitBroker(Server):
         self.url = f"amqp://{USER}:{PASSWORD}@{HOST}:{self.port}/"
 
     def install(self):
+        if server := chosen("rabbitmq-server"):
+            self._bin, self._epmd = server.parent, chosen("epmd")
+            return
         if not (BIN / "rabbitmq-server").exists():
             need("rabbitmq-server")
-        self._epmd = program("epmd", "erlang-base")
+        self._bin, self._epmd = BIN, program("epmd", "erlang-base")
+
+    def control(self, *arguments):
+        self._run(self._bin / "rabbitmqctl", *arguments)
 
     def declare_exchange(self, name):
         self._on_channel(lambda channel: channel.declare_exchange(name, durable=True))
@@ -69,10 +76,11 @@ class RabbitBroker(Server):
         self._set_memory_limit(0.4)
 
     def _set_memory_limit(self, share):
-        self._run(BIN / "rabbitmqctl", "set_vm_memory_high_watermark", share)
+        self.control("set_vm_memory_high_watermark", share)
 
     def _environment(self):
         return super()._environment() | {
+            "PATH": os.pathsep.join([str(Path(self._epmd).parent), os.environ["PATH"]]),
             "ERL_EPMD_ADDRESS": HOST,
             "ERL_EPMD_PORT": str(self._epmd_port),
             "ERL_FLAGS": " ".join(ERLANG_FLAGS),
@@ -95,7 +103,7 @@ class RabbitBroker(Server):
     def _launch(self):
         self._spawn(self._epmd)
         self._wait_until(lambda: listens(self._epmd_port))
-        self._spawn(BIN / "rabbitmq-server")
+        self._spawn(self._bin / "rabbitmq-server")
         self._wait_until(lambda: listens(self.port))  # the last step of its boot
 
     def _on_channel(self, action):

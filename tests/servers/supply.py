@@ -26,6 +26,13 @@ def need(*packages):
         _obtain(" and ".join(packages), [NEED, *packages])
 
 
+def chosen(name):
+    """A program from the folder in TESTS_SERVERS, which then stands in for Debian's."""
+    if folder := os.environ.get("TESTS_SERVERS"):
+        return (found := shutil.which(name, path=folder)) and Path(found).absolute()
+    return None
+
+
 def program(name, package):
     """The path of a program, installing its Debian package if it is missing."""
     path = os.pathsep.join([os.environ["PATH"], "/usr/sbin"])
