@@ -22,6 +22,10 @@ LONGEST_IDLE = 10.0
 class Link(Protocol):
     """One connection in autocommit mode."""
 
+    @property
+    def setup(self) -> Sequence[str]:
+        """The statements that it must run before any other."""
+
     async def execute(self, sql: str, arguments: Sequence[Any]) -> Result: ...
 
     def abort(self) -> None:
@@ -103,6 +107,17 @@ class Pool:
 
     async def connect(self) -> Link:
         """A new connection, which is the caller's to close."""
+        link = await self._open()
+        try:
+            for sql in link.setup:
+                await Borrowed(self, link, min(self.timeout, CONNECT_TIMEOUT)).execute(sql, ())
+        except BaseException:
+            link.abort()
+            await link.close()
+            raise
+        return link
+
+    async def _open(self) -> Link:
         try:
             async with asyncio.timeout(CONNECT_TIMEOUT):
                 return await self._connect()
@@ -118,9 +133,9 @@ class Pool:
 class Borrowed:
     """An Executor on one of the pool's connections."""
 
-    def __init__(self, pool: Pool, link: Link) -> None:
+    def __init__(self, pool: Pool, link: Link, timeout: float | None = None) -> None:
         self.dialect, self.style = pool.dialect, pool.style
-        self._link, self._timeout = link, pool.timeout
+        self._link, self._timeout = link, timeout or pool.timeout
 
     async def execute(self, sql: str, arguments: Sequence[Any]) -> Result:
         # Cancelling would not do: a driver then waits for the server to confirm.

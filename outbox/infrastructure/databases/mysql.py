@@ -27,6 +27,8 @@ _SETUP = (
 
 
 class MysqlLink:
+    setup = _SETUP
+
     def __init__(self, connection: Any) -> None:
         self._connection = connection
 
@@ -44,18 +46,11 @@ class MysqlLink:
         self._connection.close()
 
 
-def connector(address: str, timeout: float, create: bool) -> Callable[[], Awaitable[MysqlLink]]:
+def connector(address: str, create: bool) -> Callable[[], Awaitable[MysqlLink]]:
     options = _options(address)
 
     async def connect() -> MysqlLink:
-        link = MysqlLink(await asyncmy.connect(**options, charset="utf8mb4", autocommit=True))
-        try:
-            for sql in _SETUP:
-                await link.execute(sql, ())
-        except BaseException:
-            await link.close()
-            raise
-        return link
+        return MysqlLink(await asyncmy.connect(**options, charset="utf8mb4", autocommit=True))
 
     return connect
 

@@ -1,6 +1,5 @@
 """Our own connections to PostgreSQL, through psycopg."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
@@ -8,19 +7,20 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from outbox.domain.errors import SettingsError
-from outbox.infrastructure.databases.database import CONNECT_TIMEOUT, cut
+from outbox.infrastructure.databases.database import cut
 from outbox.infrastructure.databases.session import Result
 from outbox.infrastructure.databases.statements import Style
 
 STYLE = Style.NUMERIC
 _DEFAULTS = {"fallback_application_name": "outbox", "target_session_attrs": "read-write"}
 # Compiling a backlog's count takes longer than counting. A pooler's connections are not ours to change.
-_NO_JIT = "SELECT set_config('jit', 'off', false) WHERE pg_backend_pid() = $1"
+_NO_JIT = "SELECT set_config('jit', 'off', false) WHERE pg_backend_pid() = {:d}"
 
 
 class PostgresLink:
     def __init__(self, connection: psycopg.AsyncConnection[Any]) -> None:
         self.connection = connection
+        self.setup = [_NO_JIT.format(connection.info.backend_pid)]
 
     async def execute(self, sql: str, arguments: Sequence[Any]) -> Result:
         cursor = psycopg.AsyncRawCursor(self.connection)
@@ -36,7 +36,7 @@ class PostgresLink:
         await self.connection.close()
 
 
-def connector(address: str, timeout: float, create: bool) -> Callable[[], Awaitable[PostgresLink]]:
+def connector(address: str, create: bool) -> Callable[[], Awaitable[PostgresLink]]:
     try:
         options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(f"postgresql://{address}")
     except psycopg.Error, UnicodeError:
@@ -51,16 +51,6 @@ def connector(address: str, timeout: float, create: bool) -> Callable[[], Awaita
     async def connect() -> PostgresLink:
         # A prepared statement would break behind PgBouncer, and keep a plan made for an empty table.
         fixed: dict[str, Any] = {"client_encoding": "UTF8", "autocommit": True, "prepare_threshold": None}
-        link = PostgresLink(await psycopg.AsyncConnection.connect(**options | fixed))
-        # When cancelled, psycopg would wait for a frozen server to confirm.
-        deadline = asyncio.get_running_loop().call_later(min(timeout, CONNECT_TIMEOUT), link.abort)
-        try:
-            await link.execute(_NO_JIT, [link.connection.info.backend_pid])
-        except BaseException:
-            await link.close()
-            raise
-        finally:
-            deadline.cancel()
-        return link
+        return PostgresLink(await psycopg.AsyncConnection.connect(**options | fixed))
 
     return connect

@@ -16,6 +16,9 @@ STYLE = Style.QMARK
 
 
 class SqliteLink:
+    # In any other mode, our reads would block the application's commits.
+    setup = ("PRAGMA journal_mode = WAL",)
+
     def __init__(self, uri: str) -> None:
         self._thread = ThreadPoolExecutor(1, "outbox-sqlite")
         # No busy time-out: SQLite's own waits grow until a steady writer starves us, and ignore `interrupt`.
@@ -51,7 +54,7 @@ class SqliteLink:
         await asyncio.shield(asyncio.wrap_future(closing))
 
 
-def connector(address: str, timeout: float, create: bool) -> Callable[[], Awaitable[SqliteLink]]:
+def connector(address: str, create: bool) -> Callable[[], Awaitable[SqliteLink]]:
     name = address.partition("?")[0]
     if not name.startswith("/") or name in ("/", "/:memory:") or "\0" in name:
         raise SettingsError("a SQLite URL names a file: sqlite:///relative.db or sqlite:////absolute.db")
@@ -60,13 +63,6 @@ def connector(address: str, timeout: float, create: bool) -> Callable[[], Awaita
     async def connect() -> SqliteLink:
         if not create and not path.exists():
             raise SchemaError("the SQLite file does not exist: check the URL, or run `outbox migrate`")
-        link = SqliteLink(path.as_uri())
-        try:
-            # In any other mode, our reads would block the application's commits.
-            await link.execute("PRAGMA journal_mode = WAL", ())
-        except BaseException:
-            await link.close()
-            raise
-        return link
+        return SqliteLink(path.as_uri())
 
     return connect

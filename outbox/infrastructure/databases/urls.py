@@ -30,4 +30,4 @@ def open_database(url: str, *, size: int = 4, timeout: float = 30.0, create: boo
     """Connects on first use. `create` allows a SQLite file that does not exist yet."""
     dialect, address = split_url(url)
     driver: Any = import_module(f"outbox.infrastructure.databases.{dialect.name}")
-    return Database(Pool(dialect, driver.STYLE, driver.connector(address, timeout, create), size, timeout))
+    return Database(Pool(dialect, driver.STYLE, driver.connector(address, create), size, timeout))
