@@ -99,6 +99,30 @@ except CommandError:
     assert printed.endswith("done sqlite:///another.db\n")
 
 
+def test_a_handler_that_uses_the_orm_leaves_no_connection_open(django, postgres_url):
+    program = """
+import asyncio, gc, outbox
+from django.db import connection, transaction
+from outbox.django.database_url import database_url
+
+gc.disable()
+handlers = outbox.Handlers()
+handlers.task("query")(lambda _: connection.cursor().execute("SET application_name = 'handler'"))
+with transaction.atomic():
+    outbox.migrate(connection)
+    for number in range(9):
+        outbox.accept_task_message(connection, outbox.TaskMessage("t", outbox.Handler("query"), number))
+assert asyncio.run(outbox.Relay(database_url(connection), handlers=handlers).drain())
+cursor = connection.cursor()
+for _ in range(300):
+    cursor.execute("SELECT pg_sleep(0.05), count(*) FROM pg_stat_activity WHERE application_name = 'handler'")
+    if not (left := cursor.fetchone()[1]):
+        break
+print("left", left)
+"""
+    assert output(django("shell", "-c", program, default=django_database(postgres_url))).endswith("left 0\n")
+
+
 def test_the_url_leads_to_djangos_own_database(empty_url):
     with Django(empty_url) as app:
         assert outbox.migrate(database_url(app.conn))[0] == 1

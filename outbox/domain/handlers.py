@@ -3,6 +3,7 @@
 import base64
 import threading
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import dataclass, field
 from inspect import isasyncgenfunction, isawaitable, iscoroutinefunction, isgeneratorfunction
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
 
 DEFAULT_TIMEOUT = 60.0
 DEFAULT_CONCURRENCY = 16
+
+# Run on a sync function's thread as its call ends. A framework frees here what it keeps for each thread.
+after_each_call: list[Callable[[], object]] = []
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -146,7 +150,19 @@ class Handlers:
 
 async def start[A](function: Callable[[A], object], argument: A) -> object:
     """Call without blocking the loop. An async function, even a decorated one, gives an awaitable."""
-    return function(argument) if iscoroutinefunction(function) else await in_thread(function, argument)
+    if iscoroutinefunction(function):
+        return function(argument)
+    return await in_thread(_call, function, argument)
+
+
+def _call[A](function: Callable[[A], object], argument: A) -> object:
+    try:
+        return function(argument)
+    finally:
+        for clean_up in after_each_call:
+            # The call's own outcome stands.
+            with suppress(Exception):
+                clean_up()
 
 
 def in_thread[*A, R](function: Callable[[*A], R], *arguments: *A) -> Future[R]:
