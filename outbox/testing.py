@@ -171,7 +171,7 @@ async def _send(
     # Any setback makes the acknowledgement free what a relay may have held behind this message.
     delivery = Delivery(**shared, unloaded_bytes=0, setbacks=1, role=role)
     if role is Role.STEP:
-        await Outcomes(database).acknowledge_steps([(delivery, encode_result(result))])
+        await Outcomes(database).acknowledge_claimed([(delivery, encode_result(result))])
     else:
         await Outcomes(database).acknowledge([delivery], delete=False)
 

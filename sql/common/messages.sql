@@ -61,6 +61,12 @@ SELECT task_id, status, position FROM local_task_message {by_name} WHERE {named}
 -- name: lock_by_id
 SELECT task_id, status, position FROM local_task_message {by_id} WHERE task_id IN :ids {for_update}
 
+-- name: lock_unless_locked
+SELECT task_id FROM local_task_message {by_id} WHERE task_id IN :ids {skip_locked}
+
+-- name: stored_ids
+SELECT task_id FROM local_task_message {by_id} WHERE task_id IN :ids
+
 -- name: withdraw
 UPDATE local_task_message {by_name} SET status = {after_withdraw}, due_at = NULL, {touch}
 WHERE {named} AND {may_withdraw}

@@ -79,19 +79,32 @@ UPDATE local_task_message {by_primary_key}
 SET status = {after_give_up}, setbacks = setbacks + 1, last_error = :reason, {touch}
 WHERE {sent} AND {may_give_up}
 
+-- name: line_by_line
+ORDER BY ordering_key, destination, position
+
+-- name: first_held
+{in_index_order};
+
+SELECT task_id, position FROM local_task_message {index outbox_blocking}
+WHERE {blocking_key} IN :keys AND destination = :destination AND {blocking} AND {may_unhold}
+{line_by_line} LIMIT :most {skip_locked}
+
 -- name: unhold
 -- Always safe: the scan holds a row again if something still blocks it.
-UPDATE local_task_message {index outbox_blocking} SET status = {after_unhold}, {touch}
-WHERE {blocking_key} IN :keys AND destination = :destination AND {blocking} AND {may_unhold}
+UPDATE local_task_message {by_name} SET status = {after_unhold}, {touch} WHERE {named} AND {may_unhold}
 
--- name: sweep
--- A page of blocking rows. A key whose first row is only held has lost the message that it waited for.
-SELECT ordering_key, destination,
-    CASE WHEN {may_unhold} AND house_number IN :houses THEN NOT EXISTS ({blocker}) ELSE FALSE END
-FROM local_task_message m {index outbox_blocking}
+-- name: blocking_page
+{in_index_order};
+
+SELECT ordering_key, destination, task_id, {may_unhold} AND house_number IN :houses
+FROM local_task_message {index outbox_blocking}
 WHERE {blocking} AND {blocking_key} >= :ordering_key
     AND ({blocking_key} > :ordering_key OR destination > :destination)
 ORDER BY {blocking_key}, destination, position LIMIT :most
+
+-- name: unblocked_keys
+SELECT destination, ordering_key FROM local_task_message m {by_id}
+WHERE task_id IN :ids AND NOT EXISTS ({blocker})
 
 -- name: next_due
 SELECT min((

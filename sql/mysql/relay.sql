@@ -3,6 +3,9 @@
 SELECT destination FROM local_task_message {index outbox_pending}
 WHERE status = {pending} AND destination >= :start ORDER BY destination LIMIT :stride
 
+-- name: line_by_line
+-- The index gives this order. Asked for it, MariaDB sorts the whole line.
+
 -- name: next_due
 SELECT MIN(due_at) - {now} FROM (
     {each house_rows by UNION ALL}

@@ -6,24 +6,29 @@ from datetime import timedelta
 import pytest
 
 import outbox
+from outbox.infrastructure.repositories import due
 from outbox.infrastructure.repositories.scans import Scans
 from tests.relay.helpers import config, insert, names, only_on
 from tests.support import eventually, stays
 
 NUMBERS = {
     "postgresql": "generate_series(1, {0}) numbers (n)",
-    "mysql": "(SELECT seq AS n FROM seq_1_to_{0}) numbers",
+    # A thousand at a time, which is as deep as MySQL recurses.
+    "mysql": "(WITH RECURSIVE up (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM up WHERE n < 999)"
+    " SELECT 1000 * a.n + b.n + 1 AS n FROM (SELECT n FROM up WHERE 1000 * n < {0} LIMIT 1000) a, up b"
+    " WHERE 1000 * a.n + b.n < {0}) numbers",
     "sqlite": "(WITH up (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM up WHERE n < {0}) SELECT n FROM up)",
 }
 
 
-def load(app, handler, rows, status=0):
+def load(app, handler, rows, status=0, key="NULL"):
     task_id = f"'{handler}{status}-' || n" if app.kind == "sqlite" else f"concat('{handler}{status}-', n)"
+    due_at = "n" if status == 6 else "NULL"
     statement = f"""
         INSERT INTO local_task_message (task_id, task_name, notify_type, notify_config, destination, status,
-            parameter_json, house_number, create_time, update_time, due_at)
+            parameter_json, house_number, create_time, update_time, due_at, ordering_key)
         SELECT {task_id}, 'test', 'handler', '{{"handler": {{"name": "{handler}"}}}}', 'handler:{handler}',
-            {status}, '', n % 10, CURRENT_TIMESTAMP, CURRENT_TIMESTAMP, {"n" if status == 6 else "NULL"}
+            {status}, '', n % 10, CURRENT_TIMESTAMP, CURRENT_TIMESTAMP, {due_at}, {key}
         FROM {NUMBERS[app.kind].format(rows)}"""
     with app.transaction() as conn:
         if app.kind == "postgresql":
@@ -85,9 +90,8 @@ def rows_read(app):
 
 
 @only_on("postgresql", "mysql")
-@pytest.mark.parametrize("analyzed", ["empty", "delivered"])
-def test_no_statement_reads_the_backlog_when_statistics_are_stale(app, receiver, analyzed):
-    backlog = 100_000
+@pytest.mark.parametrize(("analyzed", "backlog"), [("empty", 1_000_000), ("delivered", 100_000)])
+def test_no_statement_reads_the_backlog_when_statistics_are_stale(app, receiver, analyzed, backlog):
     if analyzed == "delivered":
         load(app, "old", 5000, status=2)
     analyze_for_the_last_time(app)
@@ -121,3 +125,21 @@ def test_a_crowd_that_falls_due_at_once_is_read_once(app):
     assert not asyncio.run(outbox.Relay(app.url).drain())
     assert rows_read(app) - before < 10 * crowd
     assert app.counts() == {"pending": crowd}
+
+
+@only_on("postgresql", "mysql")
+def test_a_long_held_line_is_released_in_batches_that_each_read_their_own_rows(app, monkeypatch):
+    line, batches, unhold = 80_000, [], due.unhold
+
+    async def counting(session, keys):
+        batches.append(await unhold(session, keys))
+        return batches[-1]
+
+    monkeypatch.setattr(due, "unhold", counting)
+    analyze_for_the_last_time(app)
+    app.sql("INSERT INTO local_task_pause VALUES ('handler:paused')")
+    load(app, "paused", line, status=7, key="'key'")
+    before = rows_read(app)
+    assert not asyncio.run(outbox.Relay(app.url).drain())
+    assert rows_read(app) - before < line * (5 if app.kind == "mysql" else 12)
+    assert (app.counts(), max(batches)) == ({"pending": line}, 5000)

@@ -72,12 +72,16 @@ class Outage(NamedTuple):
 
 class SettleStore(Protocol):
     async def acknowledge(self, messages: Sequence[Delivery], *, delete: bool) -> None:
-        """Mark these delivered, and release in the same transaction the rows held behind them."""
+        """Mark these delivered, and release in the same transaction the first rows held behind them."""
 
-    async def acknowledge_steps(self, steps: Sequence[tuple[Delivery, str | None]]) -> set[str]:
-        """The same for steps of flows, each with its result. Returns the ids to offer again later."""
+    async def acknowledge_claimed(self, sent: Sequence[tuple[Delivery, str | None]]) -> set[str]:
+        """The same for messages with a role, each with its result.
 
-    async def record_failures(self, failures: Sequence[tuple[Delivery, Verdict]]) -> None: ...
+        An application's transaction may have these locked. Returns the ids to offer again later.
+        """
+
+    async def record_failures(self, failures: Sequence[tuple[Delivery, Verdict]]) -> set[str]:
+        """Returns the ids to offer again later."""
 
     async def report_outages(self, current: Sequence[Outage], ended: Collection[str]) -> None: ...
 

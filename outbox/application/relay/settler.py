@@ -10,7 +10,6 @@ from outbox.application.pace import Alarm
 from outbox.application.relay.ports import SettleStore
 from outbox.domain.delivery import Delivery
 from outbox.domain.retry import Verdict
-from outbox.domain.status import Role
 
 # A write that is not yet worth its round trip waits this long for company.
 LINGER_SECONDS = 0.005
@@ -22,7 +21,9 @@ class Acknowledgement(NamedTuple):
     written: Callable[[Sequence[Delivery]], None]
 
 
-class StepSent(NamedTuple):
+class Claimed(NamedTuple):
+    """A message that was sent, and that a flow or a schedule has a claim on."""
+
     message: Delivery
     result: str | None
     written: Callable[[Sequence[Delivery]], None]
@@ -69,11 +70,11 @@ class Settler:
     def __init__(self, store: SettleStore, *, delete: bool, on_due: Callable[[], None]) -> None:
         self._store, self._delete, self._on_due = store, delete, on_due
         self.acknowledgements = Queue(self._acknowledge, 5000)
-        self.steps = Queue(self._acknowledge_steps, 500)
+        self.claimed = Queue(self._acknowledge_claimed, 500)
         self.setbacks = Queue(self._record, 500)
 
     def stuck_since(self) -> float:
-        return min(queue.writing_since for queue in (self.acknowledgements, self.steps, self.setbacks))
+        return min(queue.writing_since for queue in (self.acknowledgements, self.claimed, self.setbacks))
 
     def acknowledged(
         self,
@@ -81,10 +82,10 @@ class Settler:
         results: Mapping[str, str | None],
         written: Callable[[Sequence[Delivery]], None],
     ) -> None:
-        if steps := [message for message in messages if message.role and message.role == Role.STEP]:
-            for step in steps:
-                self.steps.add(StepSent(step, results.get(step.task_id), written))
-            messages = [message for message in messages if message.role != Role.STEP]
+        if claimed := [message for message in messages if message.role]:
+            for message in claimed:
+                self.claimed.add(Claimed(message, results.get(message.task_id), written))
+            messages = [message for message in messages if not message.role]
         if messages:
             self.acknowledgements.add(Acknowledgement(messages, written), len(messages))
 
@@ -101,8 +102,8 @@ class Settler:
             written(its_messages)
         return []
 
-    async def _acknowledge_steps(self, items: list[StepSent]) -> list[StepSent]:
-        locked = await self._store.acknowledge_steps([(item.message, item.result) for item in items])
+    async def _acknowledge_claimed(self, items: list[Claimed]) -> list[Claimed]:
+        locked = await self._store.acknowledge_claimed([(item.message, item.result) for item in items])
         for item in items:
             if item.message.task_id not in locked:
                 item.written([item.message])
@@ -110,8 +111,9 @@ class Settler:
         return [item for item in items if item.message.task_id in locked]
 
     async def _record(self, items: list[Setback]) -> list[Setback]:
-        await self._store.record_failures([(item.message, item.verdict) for item in items])
+        locked = await self._store.record_failures([(item.message, item.verdict) for item in items])
         for item in items:
-            item.written(item.message)
+            if item.message.task_id not in locked:
+                item.written(item.message)
         self._on_due()
-        return []
+        return [item for item in items if item.message.task_id in locked]

@@ -1,6 +1,8 @@
 """Rows that are out of the scan until a time, or until their key is free."""
 
 from collections.abc import Collection
+from itertools import groupby
+from operator import itemgetter
 from uuid import uuid4
 
 from outbox.application.relay.ports import Sweep
@@ -8,7 +10,7 @@ from outbox.domain.instants import SECOND
 from outbox.domain.status import Status
 from outbox.infrastructure.databases.database import Database
 from outbox.infrastructure.databases.session import Row, Session
-from outbox.infrastructure.repositories.outcomes import unhold
+from outbox.infrastructure.repositories.holding import MOST_RELEASED, unhold
 from outbox.infrastructure.repositories.rows import grouped
 
 BATCH = 500
@@ -42,10 +44,17 @@ class Due:
 
     async def sweep(self, houses: Collection[int], resume: tuple[str, str] | None) -> Sweep:
         key, destination = resume or ("", "")
-        page = await self._database.rows(
-            "sweep", houses=houses, ordering_key=key, destination=destination, most=SWEEP_PAGE
-        )
-        released = await unhold(self._database, ((row[1], row[0]) for row in page if row[2]))
+        async with self._database.transaction() as session:
+            page = await session.rows(
+                "blocking_page", houses=houses, ordering_key=key, destination=destination, most=SWEEP_PAGE
+            )
+            # A line whose first row is only held has lost the message that it waited for.
+            firsts = (next(rows) for _, rows in groupby(page, itemgetter(0, 1)))
+            ids = [task_id for _, _, task_id, held_by_us in firsts if held_by_us]
+            orphans = await session.rows("unblocked_keys", ids=ids) if ids else ()
+            released = await unhold(session, ((row[0], row[1]) for row in orphans))
+        if released == MOST_RELEASED:
+            return Sweep(released, resume)
         return Sweep(released, (page[-1][0], page[-1][1]) if len(page) == SWEEP_PAGE else None)
 
 

@@ -29,3 +29,11 @@ async def lock_messages(session: Session, ids: Collection[str]) -> dict[str, Loc
     for chunk in chunks(set(ids).difference(row[0] for row in found)):
         found += await session.rows("lock_by_id", ids=chunk)
     return {task_id: Locked(Status(status), position) for task_id, status, position in found}
+
+
+async def locked_elsewhere(session: Session, ids: Collection[str]) -> set[str]:
+    """Lock these messages, and return those that another transaction has. A relay must not wait for it."""
+    missed = set(ids)
+    for chunk in chunks(ids):
+        missed.difference_update(await session.column("lock_unless_locked", ids=chunk))
+    return {task_id for chunk in chunks(missed) for task_id in await session.column("stored_ids", ids=chunk)}

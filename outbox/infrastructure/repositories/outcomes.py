@@ -1,6 +1,6 @@
 """Writing what became of the messages that a relay sent."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from outbox.application.relay.ports import Outage
@@ -8,19 +8,12 @@ from outbox.domain import flow_progress
 from outbox.domain.delivery import Delivery
 from outbox.domain.instants import SECOND
 from outbox.domain.retry import Verdict
+from outbox.domain.status import Role
 from outbox.infrastructure.databases.database import Database
-from outbox.infrastructure.databases.session import Session
 from outbox.infrastructure.repositories.flows import Flows
+from outbox.infrastructure.repositories.holding import unhold
+from outbox.infrastructure.repositories.locks import locked_elsewhere
 from outbox.infrastructure.repositories.rows import chunks, grouped
-
-
-async def unhold(session: Session, keys: Iterable[tuple[str, str]]) -> int:
-    """Release the rows held on each destination and key."""
-    released = 0
-    for destination, its_keys in grouped(keys).items():
-        for chunk in chunks(its_keys):
-            released += await session.change("unhold", destination=destination, keys=chunk)
-    return released
 
 
 class Outcomes:
@@ -28,24 +21,30 @@ class Outcomes:
         self._database = database
 
     async def acknowledge(self, messages: Sequence[Delivery], *, delete: bool) -> None:
+        statement = "acknowledge_by_deleting" if delete else "acknowledge"
         if freed := _freed_keys(messages):
             async with self._database.transaction() as session:
-                await _acknowledge(session, messages, delete)
+                await session.run(statement, **_sent(messages))
                 await unhold(session, freed)
         else:
-            await _acknowledge(self._database, messages, delete)
+            await self._database.run(statement, **_sent(messages))
 
-    async def acknowledge_steps(self, steps: Sequence[tuple[Delivery, str | None]]) -> set[str]:
+    async def acknowledge_claimed(self, sent: Sequence[tuple[Delivery, str | None]]) -> set[str]:
+        results = {it.task_id: result for it, result in sent if it.role == Role.STEP}
+        runs = [it for it, _ in sent if it.role != Role.STEP]
         async with self._database.transaction() as session:
-            locked = await flow_progress.acknowledge(
-                Flows(session), {it.task_id: result for it, result in steps}
-            )
-            await unhold(session, _freed_keys([it for it, _ in steps if it.task_id not in locked]))
+            locked = await flow_progress.acknowledge(Flows(session), results)
+            locked |= await locked_elsewhere(session, [it.task_id for it in runs])
+            if free := [it for it in runs if it.task_id not in locked]:
+                await session.run("acknowledge", **_sent(free))
+            await unhold(session, _freed_keys([it for it, _ in sent if it.task_id not in locked]))
         return locked
 
-    async def record_failures(self, failures: Sequence[tuple[Delivery, Verdict]]) -> None:
-        alike = grouped(((it.destination, it.attempts, verdict), it) for it, verdict in failures)
+    async def record_failures(self, failures: Sequence[tuple[Delivery, Verdict]]) -> set[str]:
         async with self._database.transaction() as session:
+            locked = await locked_elsewhere(session, [it.task_id for it, _ in failures if it.role])
+            free = ((it, verdict) for it, verdict in failures if it.task_id not in locked)
+            alike = grouped(((it.destination, it.attempts, verdict), it) for it, verdict in free)
             for (destination, attempts_before, verdict), messages in alike.items():
                 await session.run(
                     "give_up" if verdict.wait is None else "back_off",
@@ -56,6 +55,7 @@ class Outcomes:
                     reason=verdict.reason,
                     wait=round((verdict.wait or 0) * SECOND),
                 )
+        return locked
 
     async def report_outages(self, current: Sequence[Outage], ended: Collection[str]) -> None:
         for chunk in chunks(sorted(current)):
@@ -66,15 +66,6 @@ class Outcomes:
             await self._database.run("report_outages", outages=outages)
         for destinations in chunks(ended):
             await self._database.run("end_outages", destinations=destinations)
-
-
-async def _acknowledge(session: Session, messages: Sequence[Delivery], delete: bool) -> None:
-    if delete:
-        if plain := [message for message in messages if not message.role]:
-            await session.run("acknowledge_by_deleting", **_sent(plain))
-        messages = [message for message in messages if message.role]
-    if messages:
-        await session.run("acknowledge", **_sent(messages))
 
 
 def _sent(messages: Sequence[Delivery]) -> dict[str, Any]:

@@ -11,8 +11,8 @@ from outbox.domain.status import Role, Status
 from outbox.infrastructure.databases.database import Database
 from outbox.infrastructure.databases.session import Row
 from outbox.infrastructure.repositories.flows import Flows
+from outbox.infrastructure.repositories.holding import unhold
 from outbox.infrastructure.repositories.locks import lock_messages
-from outbox.infrastructure.repositories.outcomes import unhold
 from outbox.infrastructure.repositories.rows import chunks, grouped, matching
 
 

@@ -17,7 +17,8 @@ from outbox.domain.payload import check_payload_size
 from outbox.domain.text import error_text
 from outbox.infrastructure.databases.database import Database
 from outbox.infrastructure.databases.session import Row
-from outbox.infrastructure.repositories.rows import chunks, grouped
+from outbox.infrastructure.repositories.holding import hold
+from outbox.infrastructure.repositories.rows import grouped
 
 # A larger payload is loaded when its send begins, so a scan's size follows its count of rows.
 INLINE_BYTES = 4096
@@ -45,9 +46,10 @@ class Scans:
 
     async def scan(self, lines: Sequence[Line]) -> Scan:
         rows = await self._database.rows("scan", lines=list(lines), inline_bytes=INLINE_BYTES)
-        blocked = list(filter(_BLOCKED, rows))
-        for ids in chunks(map(_TASK_ID, blocked)):
-            await self._database.run("hold", ids=ids)
+        held = Counter[str]()
+        if blocked := {_TASK_ID(row): row[0] for row in filter(_BLOCKED, rows)}:
+            async with self._database.transaction() as session:
+                held.update(blocked[task_id] for task_id in await hold(session, blocked))
         rows = sorted((row for row in rows if not _BLOCKED(row)) if blocked else rows, key=itemgetter(1))
         try:
             messages = _deliveries(rows)
@@ -56,7 +58,6 @@ class Scans:
             faults = [(why, row) for row in rows if (why := _fault(row))]
             await self._reject((why, _TASK_ID(row), row[1]) for why, row in faults)
             return Scan({}, Counter(row[0] for _, row in faults))
-        held = Counter(row[0] for row in blocked)
         if messages and len({line["destination"] for line in lines}) == 1:
             return Scan({messages[0].destination: messages}, held)
         return Scan(dict(grouped((message.destination, message) for message in messages)), held)
