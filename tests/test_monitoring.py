@@ -235,3 +235,25 @@ def test_a_relay_that_does_not_trace_passes_the_trace_on_unchanged(app, receiver
     (arrival,) = eventually(lambda: receiver.arrivals)
     context = span.get_span_context()
     assert arrival.headers["traceparent"].startswith(f"00-{context.trace_id:032x}-{context.span_id:016x}")
+
+
+def test_accepting_waits_for_a_thread_that_is_still_importing_opentelemetry(sqlite_url):
+    program = """if True:
+        import sys, threading, time
+        import outbox
+        from tests.support import App
+
+        class Slow:
+            def find_spec(self, name, *_):
+                if name == "opentelemetry.trace.propagation":
+                    half_way.set()
+                    time.sleep(0.5)
+
+        outbox.migrate(sys.argv[1])
+        half_way = threading.Event()
+        sys.meta_path.insert(0, Slow())
+        threading.Thread(target=__import__, args=["opentelemetry.trace"]).start()
+        assert half_way.wait(60)
+        assert App(sys.argv[1]).send(outbox.Kafka("t"), "a") == 1
+    """
+    subprocess.run([sys.executable, "-c", program, sqlite_url], check=True)

@@ -25,7 +25,7 @@ class ProxiedKafka(KafkaBroker):
 
     def _prepare(self):
         super()._prepare()
-        listeners = f"PLAINTEXT://{HOST}:{self.proxy.port},SASL_PLAINTEXT://{self.sasl_address}"
+        listeners = f"PLAINTEXT://{HOST}:{self.proxy.port},SASL_SSL://{self.sasl_address}"
         with (self.folder / "server.properties").open("a") as settings:
             print(f"advertised.listeners={listeners}", file=settings)
 

@@ -177,24 +177,28 @@ def test_a_fault_in_the_middle_of_a_run_leaves_no_gap(run, kafka, opened, fault)
     assert first_arrivals(kafka, topic, "hot") == ids(line)
 
 
-def test_sasl_lets_good_credentials_in_and_reports_bad_ones_as_unavailable(run, kafka, opened, caplog):
+def test_sasl_over_tls_lets_good_credentials_in_and_reports_bad_ones_as_unavailable(
+    run, kafka, opened, caplog
+):
     caplog.set_level(logging.DEBUG)
     topic = Kafka(kafka.new_topic())
 
-    def send_with(password, timeout):
+    def send_with(password, timeout, *, trusting=True):
         settings = {
             "bootstrap.servers": kafka.sasl_address,
-            "security.protocol": "SASL_PLAINTEXT",
+            "security.protocol": "SASL_SSL",
             "sasl.mechanism": "PLAIN",
             "sasl.username": kafka.sasl_username,
             "sasl.password": password,
             "debug": "all",
-        }
+        } | ({"ssl.ca.location": str(kafka.folder / "ca.pem")} if trusting else {})
         return run(send_one(opened(KafkaNotifier(settings)), delivery(topic), timeout))
 
     assert send_with(kafka.sasl_password, PATIENCE) is ACKNOWLEDGED
     outcome = until(lambda: "uthentication" in (it := send_with(SECRET, 1)).reason and it)
     assert isinstance(outcome, Unavailable)
+    until(lambda: "certificate" in send_with(kafka.sasl_password, 1, trusting=False).reason)
+    assert len(kafka.read(topic.topic)) == 1
     assert any(record.name == "outbox.kafka" for record in caplog.records)
     assert SECRET not in caplog.text + outcome.reason
     assert kafka.sasl_password not in caplog.text

@@ -91,6 +91,31 @@ def test_a_restart_loses_nothing_that_was_confirmed_and_the_next_send_reconnects
     assert [it.message_id for it in rabbitmq.read(queue)] == [before.task_id, after.task_id]
 
 
+def test_a_full_queue_is_unavailable_until_it_has_room(run, rabbitmq, notifier):
+    exchange, key, queue = rabbitmq.new_queue(arguments={"x-max-length": 1, "x-overflow": "reject-publish"})
+    first, second = (delivery(RabbitMQ(exchange, key)) for _ in range(2))
+    assert run(send_one(notifier, first)) is ACKNOWLEDGED
+    outcome = run(send_one(notifier, second))
+    assert (type(outcome), "full" in outcome.reason) == (Unavailable, True)
+    assert [it.message_id for it in rabbitmq.read(queue)] == [first.task_id]
+    until_acknowledged(run, notifier, second)
+    assert [it.message_id for it in rabbitmq.read(queue)] == [second.task_id]
+
+
+def test_tls_needs_a_trusted_certificate_for_the_host(run, rabbitmq, opened):
+    exchange, key, queue = rabbitmq.new_queue()
+    trusting = f"{rabbitmq.tls_url}?cafile={rabbitmq.folder / 'ca.pem'}"
+
+    def send_to(url):
+        return run(send_one(opened(RabbitMQNotifier(url)), delivery(RabbitMQ(exchange, key))))
+
+    for url in rabbitmq.tls_url, trusting.replace("127.0.0.1", "localhost"):
+        outcome = send_to(url)
+        assert (type(outcome), "CERTIFICATE_VERIFY_FAILED" in outcome.reason) == (Unavailable, True)
+    assert send_to(trusting) is ACKNOWLEDGED
+    assert len(rabbitmq.read(queue)) == 1
+
+
 def test_a_proxy_that_hangs_up_for_want_of_a_broker_is_reported_in_words(run, opened):
     with FaultProxy(free_port()) as proxy:
         notifier = opened(RabbitMQNotifier(f"amqp://127.0.0.1:{proxy.port}/"))

@@ -9,6 +9,7 @@ import pytest
 
 import outbox
 from outbox.application.relay import leases
+from outbox.infrastructure.databases.urls import open_database
 from tests import servers
 from tests.relay.helpers import QUICK_RETRIES, all_delivered, assert_keys_in_order, keyed, names, only_on
 from tests.support import App, RelayProcess, eventually
@@ -104,6 +105,19 @@ def test_everything_works_through_a_transaction_pooler(postgres, postgres_url, r
             all_delivered(app, 200)
     assert len(receiver.taken) == 200
     assert_keys_in_order(receiver.taken)
+
+
+def test_jit_is_turned_off_on_our_own_connections_and_never_on_a_poolers(postgres, postgres_url):
+    async def jit(url):
+        pool = open_database(url).pool
+        try:
+            return (await pool.execute("SELECT source FROM pg_settings WHERE name = 'jit'", ())).rows
+        finally:
+            await pool.close()
+
+    with servers.PgBouncer(postgres) as pooler:
+        assert asyncio.run(jit(postgres_url)) == [("session",)]
+        assert asyncio.run(jit(pooler.url_for(postgres_url))) == [("default",)]
 
 
 def test_of_two_migrations_at_once_one_applies(empty_url):

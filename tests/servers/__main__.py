@@ -12,6 +12,7 @@ INSTALLERS = {
     "RocketMQ": RocketBroker().install,
     "nginx": Nginx().install,
     "Chromium": lambda: program("chromium", "chromium"),
+    "promtool": lambda: program("promtool", "prometheus"),
 }
 
 for name, install in INSTALLERS.items():

@@ -2,6 +2,7 @@ import logging
 import time
 from contextlib import closing
 
+from .certificates import issue_certificate
 from .process import HOST, PATIENCE, Server, assignments, free_port, listens, unique
 from .supply import java
 
@@ -92,20 +93,22 @@ class KafkaBroker(Server):
         return messages
 
     def _prepare(self):
+        issue_certificate(self.folder)
         controller = f"{HOST}:{self._controller_port}"
-        listeners = f"PLAINTEXT://{self.address},SASL_PLAINTEXT://{self.sasl_address}"
+        listeners = f"PLAINTEXT://{self.address},SASL_SSL://{self.sasl_address}"
         settings = {
             "process.roles": "broker,controller",
             "node.id": 1,
             "log.dirs": self.folder / "data",
             "listeners": f"{listeners},CONTROLLER://{controller}",
             "advertised.listeners": listeners,
-            "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT,"
-            "CONTROLLER:PLAINTEXT",
+            "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT",
+            "ssl.keystore.type": "PEM",
+            "ssl.keystore.location": self.folder / "server.pem",
             "controller.listener.names": "CONTROLLER",
             "controller.quorum.voters": f"1@{controller}",
             "sasl.enabled.mechanisms": "PLAIN",
-            "listener.name.sasl_plaintext.plain.sasl.jaas.config": (
+            "listener.name.sasl_ssl.plain.sasl.jaas.config": (
                 "org.apache.kafka.common.security.plain.PlainLoginModule required "
                 f'user_{self.sasl_username}="{self.sasl_password}";'
             ),

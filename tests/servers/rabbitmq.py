@@ -3,6 +3,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from .certificates import issue_certificate
 from .process import HOST, PATIENCE, Server, assignments, free_port, listens, unique
 from .supply import chosen, need, program
 
@@ -25,6 +26,8 @@ class RabbitBroker(Server):
         super().__init__()
         self.port, self._epmd_port, self._node_port = free_port(), free_port(), free_port()
         self.url = f"amqp://{USER}:{PASSWORD}@{HOST}:{self.port}/"
+        self._tls_port = free_port()
+        self.tls_url = f"amqps://{USER}:{PASSWORD}@{HOST}:{self._tls_port}/"
 
     def install(self):
         if server := chosen("rabbitmq-server"):
@@ -40,7 +43,7 @@ class RabbitBroker(Server):
     def declare_exchange(self, name):
         self._on_channel(lambda channel: channel.declare_exchange(name, durable=True))
 
-    def new_queue(self, exchange=None, routing_key=None):
+    def new_queue(self, exchange=None, routing_key=None, arguments=None):
         """Binds a new durable queue, and returns (exchange, routing key, queue)."""
         name = unique("queue")
         exchange = unique("exchange") if exchange is None else exchange
@@ -49,7 +52,9 @@ class RabbitBroker(Server):
 
         async def declare(channel):
             # The default exchange, "", takes no bindings: it routes by the queue's name.
-            queue = await channel.declare_queue(name if exchange else routing_key, durable=True)
+            queue = await channel.declare_queue(
+                name if exchange else routing_key, durable=True, arguments=arguments
+            )
             if exchange:
                 await queue.bind(await channel.declare_exchange(exchange, durable=True), routing_key)
             return queue.name
@@ -96,7 +101,15 @@ class RabbitBroker(Server):
         }
 
     def _prepare(self):
-        settings = {"listeners.tcp.1": f"{HOST}:{self.port}", "default_user": USER, "default_pass": PASSWORD}
+        issue_certificate(self.folder)
+        settings = {
+            "listeners.tcp.1": f"{HOST}:{self.port}",
+            "listeners.ssl.1": f"{HOST}:{self._tls_port}",
+            "ssl_options.certfile": self.folder / "server.pem",
+            "ssl_options.keyfile": self.folder / "server.pem",
+            "default_user": USER,
+            "default_pass": PASSWORD,
+        }
         self._write("rabbitmq.conf", *assignments(settings))
         self._write("plugins", "[].")
 
@@ -104,7 +117,7 @@ class RabbitBroker(Server):
         self._spawn(self._epmd)
         self._wait_until(lambda: listens(self._epmd_port))
         self._spawn(self._bin / "rabbitmq-server")
-        self._wait_until(lambda: listens(self.port))  # the last step of its boot
+        self._wait_until(lambda: listens(self.port) and listens(self._tls_port))  # the last step of its boot
 
     def _on_channel(self, action):
         import aio_pika
