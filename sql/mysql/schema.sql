@@ -5,10 +5,11 @@ START TRANSACTION
 SELECT COUNT(*) FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = 'local_task_migration'
 
 -- name: lock_schema
-SELECT GET_LOCK(CONCAT('outbox_', SHA1(DATABASE())), 600)
+-- A lock's name has at most 64 characters.
+SELECT GET_LOCK(CONCAT('outbox_', SHA2(DATABASE(), 224)), 600)
 
 -- name: unlock_schema
-SELECT RELEASE_LOCK(CONCAT('outbox_', SHA1(DATABASE())))
+SELECT RELEASE_LOCK(CONCAT('outbox_', SHA2(DATABASE(), 224)))
 
 -- name: lock_messages
 -- Every accept share-locks a house number, so this waits for the open ones and stops new ones.
