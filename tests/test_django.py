@@ -15,7 +15,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 import outbox
 from outbox.django.database_url import database_url
-from outbox.infrastructure.databases.dialects import POSTGRESQL
+from outbox.infrastructure.databases.dialects import MYSQL, POSTGRESQL, SQLITE
 from tests.callers.apps import Django, configure_django, django_database
 from tests.callers.helpers import connect
 
@@ -61,7 +61,9 @@ def test_the_app_has_a_migration_for_the_newest_tables():
     with override_settings(INSTALLED_APPS=["outbox.django"]):
         graph = MigrationLoader(None).graph
     [last] = graph.leaf_nodes("outbox")
-    assert graph.nodes[last].operations[-1].version == max(POSTGRESQL.migrations())
+    assert graph.nodes[last].operations[-1].version == max(
+        version for dialect in (POSTGRESQL, MYSQL, SQLITE) for version in dialect.migrations()
+    )
 
 
 def test_help_is_the_command_lines_own_whatever_the_database(django):

@@ -127,6 +127,13 @@ def test_of_two_migrations_at_once_one_applies(empty_url):
     assert outbox.migrate(empty_url) == []
 
 
+@only_on("mysql")
+def test_mysqls_migrations_can_run_again_after_their_ddl_has_committed(app):
+    versions = [version for (version,) in app.sql("SELECT version FROM local_task_migration ORDER BY 1")]
+    app.sql("DELETE FROM local_task_migration")
+    assert outbox.migrate(app.url) == versions
+
+
 @only_on("postgresql", "mysql")
 def test_a_migration_behind_a_long_transaction_gives_way_to_writers(app, receiver):
     with ThreadPoolExecutor() as threads, app.transaction() as long:
