@@ -54,10 +54,11 @@ LOCK IN SHARE MODE
 -- name: unless_duplicate
 
 -- name: upsert
-ON DUPLICATE KEY UPDATE
+-- MySQL warns of VALUES() at each use, and MariaDB has nothing else.
+/*!80019 AS offered */ ON DUPLICATE KEY UPDATE
 
 -- name: offered
-VALUES({})
+/*!80019 offered.{} */ /*M! VALUES({}) */
 
 -- name: random
 RAND()
