@@ -10,6 +10,7 @@ from outbox.domain.errors import SettingsError
 from outbox.domain.notify import RabbitMQ
 from outbox.infrastructure.notifiers.rabbitmq import RabbitMQNotifier
 from tests.servers import FaultProxy, free_port
+from tests.servers.rabbitmq import MAX_MESSAGE_BYTES
 
 from .support import PATIENCE, SECRET, delivery, send_one, until, until_acknowledged
 
@@ -47,18 +48,14 @@ def test_a_missing_exchange_is_unavailable_and_harms_no_other(run, rabbitmq, not
 
 
 def test_only_the_message_that_would_close_the_channel_is_invalid(run, rabbitmq, notifier):
-    def limit(size):
-        rabbitmq.control("eval", f"application:set_env(rabbit, max_message_size, {size}).")
-
     exchange, key, queue = rabbitmq.new_queue()
     target = RabbitMQ(exchange, key)
     batch = [delivery(target) for _ in range(40)]
-    batch[10], batch[20] = delivery(target, b"x" * 2**21), delivery(target, headers={"CC": "ann"})
-    limit(2**20)
-    try:
-        outcomes = run(notifier.send(batch, PATIENCE))
-    finally:
-        limit(2**27)
+    batch[10], batch[20] = (
+        delivery(target, b"x" * (MAX_MESSAGE_BYTES + 1)),
+        delivery(target, headers={"CC": "ann"}),
+    )
+    outcomes = run(notifier.send(batch, PATIENCE))
     failed = {n: type(it) for n, it in enumerate(outcomes) if it is not ACKNOWLEDGED}
     assert failed == {10: Invalid, 20: Invalid}
     assert len({it.message_id for it in rabbitmq.read(queue)}) == 38

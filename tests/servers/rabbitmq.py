@@ -8,6 +8,7 @@ from .process import HOST, PATIENCE, Server, assignments, free_port, listens, un
 from .supply import chosen, need, program
 
 BIN = Path("/usr/lib/rabbitmq/bin")  # the wrappers on PATH insist on the system's node and account
+MAX_MESSAGE_BYTES = 2**24  # the default from RabbitMQ 4
 USER = "outbox"
 PASSWORD = "throwaway-password"
 ERLANG_FLAGS = [
@@ -36,9 +37,6 @@ class RabbitBroker(Server):
         if not (BIN / "rabbitmq-server").exists():
             need("rabbitmq-server")
         self._bin, self._epmd = BIN, program("epmd", "erlang-base")
-
-    def control(self, *arguments):
-        self._run(self._bin / "rabbitmqctl", *arguments)
 
     def declare_exchange(self, name):
         self._on_channel(lambda channel: channel.declare_exchange(name, durable=True))
@@ -81,7 +79,7 @@ class RabbitBroker(Server):
         self._set_memory_limit(0.4)
 
     def _set_memory_limit(self, share):
-        self.control("set_vm_memory_high_watermark", share)
+        self._run(self._bin / "rabbitmqctl", "set_vm_memory_high_watermark", share)
 
     def _environment(self):
         return super()._environment() | {
@@ -107,6 +105,7 @@ class RabbitBroker(Server):
             "listeners.ssl.1": f"{HOST}:{self._tls_port}",
             "ssl_options.certfile": self.folder / "server.pem",
             "ssl_options.keyfile": self.folder / "server.pem",
+            "max_message_size": MAX_MESSAGE_BYTES,
             "default_user": USER,
             "default_pass": PASSWORD,
         }
