@@ -12,6 +12,7 @@ from outbox.application.relay import leases
 from outbox.infrastructure.databases.urls import open_database
 from tests import servers
 from tests.relay.helpers import QUICK_RETRIES, all_delivered, assert_keys_in_order, keyed, names, only_on
+from tests.servers.process import unique
 from tests.support import App, RelayProcess, eventually
 
 
@@ -125,6 +126,14 @@ def test_of_two_migrations_at_once_one_applies(empty_url):
         none, all_versions = sorted(threads.map(outbox.migrate, [empty_url] * 2))
     assert (none, all_versions[:1]) == ([], [1])
     assert outbox.migrate(empty_url) == []
+
+
+def test_an_account_that_has_never_logged_in_can(mysql_url):
+    """MySQL's default plugin treats every account that way after a restart."""
+    name = unique("user")
+    App(mysql_url).sql(f"CREATE USER {name}@'127.0.0.1' IDENTIFIED BY 'throwaway'")
+    App(mysql_url).sql(f"GRANT ALL ON *.* TO {name}@'127.0.0.1'")
+    assert outbox.migrate(f"mysql://{name}:throwaway@{mysql_url.rpartition('@')[2]}")
 
 
 @only_on("mysql")

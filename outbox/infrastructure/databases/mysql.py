@@ -71,6 +71,8 @@ def _options(address: str) -> dict[str, Any]:
         "database": unquote(url.path[1:]),
         "unix_socket": query.get("unix_socket"),
         "ssl": _tls(query),
+        # Without TLS, MySQL takes an account's first login since its start in no other way.
+        "allow_public_key_retrieval": True,
     }
 
 
