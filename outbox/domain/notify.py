@@ -15,6 +15,8 @@ MAX_URL_BYTES = 4096
 _METHODS = ("POST", "PUT", "PATCH", "DELETE", "GET")
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _KAFKA_TOPIC = re.compile(r"(?!\.\.?\Z)[A-Za-z0-9._-]{1,249}")
+# The broker allows more, but its client does not.
+_EXCHANGE = re.compile(r"[A-Za-z0-9_.:@#,/+ -]{0,127}")
 _ROCKETMQ_TOPIC = re.compile(r"[A-Za-z0-9%_-]{1,127}")
 _HOST = re.compile(r"[\w.-]{1,253}|[0-9a-f:.]{2,45}")
 
@@ -42,9 +44,12 @@ class RabbitMQ:
     topic: str
 
     def __post_init__(self) -> None:
-        for what, value in ("exchange", self.exchange), ("topic", self.topic):
-            if value != "":
-                check_name(f"a RabbitMQ {what}", value)
+        if not (isinstance(self.exchange, str) and _EXCHANGE.fullmatch(self.exchange)):
+            raise InvalidMessageError(
+                "a RabbitMQ exchange is up to 127 ASCII letters, digits, spaces or -_.:@#,/+"
+            )
+        if self.topic != "":
+            check_name("a RabbitMQ topic", self.topic)
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,10 +3,11 @@ import logging
 import subprocess
 import sys
 
+import aiormq
 import pytest
 
 from outbox.domain.delivery import ACKNOWLEDGED, Invalid, Refused, Unavailable
-from outbox.domain.errors import SettingsError
+from outbox.domain.errors import InvalidMessageError, SettingsError
 from outbox.domain.notify import RabbitMQ
 from outbox.infrastructure.notifiers.rabbitmq import RabbitMQNotifier
 from tests.servers import FaultProxy, free_port
@@ -86,6 +87,23 @@ def test_a_restart_loses_nothing_that_was_confirmed_and_the_next_send_reconnects
         rabbitmq.start()
     assert run(send_one(notifier, after)) is ACKNOWLEDGED
     assert [it.message_id for it in rabbitmq.read(queue)] == [before.task_id, after.task_id]
+
+
+def test_a_forbidden_routing_key_fails_alone(run, rabbitmq, notifier):
+    exchange, key, queue = rabbitmq.new_queue(kind="topic")
+    rabbitmq.allow_only(exchange, key)
+    batch = [delivery(RabbitMQ(exchange, "forbidden" if n == 3 else key)) for n in range(12)]
+    outcomes = run(notifier.send(batch, PATIENCE))
+    assert {n: type(it) for n, it in enumerate(outcomes) if it is not ACKNOWLEDGED} == {3: Unavailable}
+    assert len({it.message_id for it in rabbitmq.read(queue)}) == 11
+
+
+@pytest.mark.parametrize("exchange", ["订单", "pay=eu", "x" * 128])
+def test_an_exchange_that_the_client_cannot_name_is_refused_at_accept(exchange):
+    with pytest.raises(ValueError, match="exchange"):
+        aiormq.spec.Basic.Publish(exchange=exchange)
+    with pytest.raises(InvalidMessageError, match="exchange"):
+        RabbitMQ(exchange, "key")
 
 
 def test_a_full_queue_is_unavailable_until_it_has_room(run, rabbitmq, notifier):

@@ -8,6 +8,7 @@ from outbox.domain.delivery import ACKNOWLEDGED, Invalid, Unavailable
 from outbox.domain.errors import SettingsError
 from outbox.domain.notify import RocketMQ
 from outbox.infrastructure.notifiers.rocketmq import RocketMQNotifier
+from tests.servers import free_port
 
 from .support import PATIENCE, SECRET, delivery, send_one
 
@@ -35,9 +36,18 @@ def test_a_message_that_the_broker_cannot_store_is_invalid_alone(run, rocketmq, 
         delivery(target, b"x" * 5 * 2**20),
         delivery(target, headers={"TAGS": "reserved"}),
         delivery(target, headers={"blank": ""}),
+        delivery(target, headers={"__SHARDINGKEY": "reserved"}),
+        delivery(target, headers={"INNER_NUM": "reserved"}),
     ]
     outcomes = run(notifier.send(batch, PATIENCE))
-    assert [type(it) for it in outcomes] == [type(ACKNOWLEDGED), Invalid, Invalid, type(ACKNOWLEDGED)]
+    assert [type(it) for it in outcomes] == [
+        type(ACKNOWLEDGED),
+        Invalid,
+        Invalid,
+        type(ACKNOWLEDGED),
+        Invalid,
+        Invalid,
+    ]
 
 
 def test_a_missing_topic_is_unavailable_and_named(run, notifier):
@@ -70,7 +80,8 @@ def test_the_client_leaves_logging_the_home_folder_and_the_network_alone(rocketm
     """
     log = tmp_path / "application.log"
     command = [sys.executable, "-c", program, log, rocketmq.address, rocketmq.new_topic()]
-    assert subprocess.check_output(command, env=os.environ | {"HOME": str(tmp_path)}) == b""
+    variables = {"HOME": str(tmp_path), "https_proxy": f"http://127.0.0.1:{free_port()}", "no_proxy": ""}
+    assert subprocess.check_output(command, env=os.environ | variables) == b""
     assert log.read_text() == f"{[ACKNOWLEDGED]}\n"
     assert list(tmp_path.iterdir()) == [log]
 

@@ -41,7 +41,7 @@ class RabbitBroker(Server):
     def declare_exchange(self, name):
         self._on_channel(lambda channel: channel.declare_exchange(name, durable=True))
 
-    def new_queue(self, exchange=None, routing_key=None, arguments=None):
+    def new_queue(self, exchange=None, routing_key=None, arguments=None, kind="direct"):
         """Binds a new durable queue, and returns (exchange, routing key, queue)."""
         name = unique("queue")
         exchange = unique("exchange") if exchange is None else exchange
@@ -54,7 +54,7 @@ class RabbitBroker(Server):
                 name if exchange else routing_key, durable=True, arguments=arguments
             )
             if exchange:
-                await queue.bind(await channel.declare_exchange(exchange, durable=True), routing_key)
+                await queue.bind(await channel.declare_exchange(exchange, kind, durable=True), routing_key)
             return queue.name
 
         return exchange, routing_key, self._on_channel(declare)
@@ -78,8 +78,15 @@ class RabbitBroker(Server):
     def unblock(self):
         self._set_memory_limit(0.4)
 
+    def allow_only(self, exchange, routing_key):
+        """Topic permissions, which count only on a topic exchange."""
+        self._control("set_topic_permissions", USER, exchange, f"^{routing_key}$", ".*")
+
+    def _control(self, *arguments):
+        self._run(self._bin / "rabbitmqctl", *arguments)
+
     def _set_memory_limit(self, share):
-        self._run(self._bin / "rabbitmqctl", "set_vm_memory_high_watermark", share)
+        self._control("set_vm_memory_high_watermark", share)
 
     def _environment(self):
         return super()._environment() | {

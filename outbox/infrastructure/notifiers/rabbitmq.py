@@ -110,7 +110,7 @@ class RabbitMQNotifier:
         if finished:
             return outcomes, False
         failure = self._failure(errors) if errors else _BLOCKED if self._blocked else _LATE
-        return [failure if it is _LATE else it for it in outcomes], isinstance(failure, Invalid)
+        return [failure if it is _LATE else it for it in outcomes], any(map(_is_about_one_message, errors))
 
     def _failure(self, errors: Sequence[Exception]) -> Outcome:
         # The broker's own word says more than the "channel is closed" of those behind it.
@@ -146,3 +146,9 @@ class RabbitMQNotifier:
     def _discard(self, link: Link) -> None:
         self._closing.add(closing := asyncio.create_task(link.close()))
         closing.add_done_callback(self._closing.discard)
+
+
+def _is_about_one_message(error: Exception) -> bool:
+    """Its size, or its routing key under topic permissions."""
+    forbidden = isinstance(error, aiormq.ChannelAccessRefused) and "access to topic" in str(error)
+    return forbidden or isinstance(error, aiormq.ChannelPreconditionFailed)

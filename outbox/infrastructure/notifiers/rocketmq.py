@@ -31,6 +31,8 @@ MAX_GROUP_BYTES = 63
 _ADDRESS = re.compile(r"(?P<host>[\w.-]+|\[[0-9A-Fa-f:.]+\]):(?P<port>[0-9]{1,5})")
 _CHANNEL_OPTIONS = [
     ("grpc.enable_retries", 0),
+    # A proxy in the environment is meant for webhooks.
+    ("grpc.enable_http_proxy", 0),
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.max_send_message_length", -1),
 ]
@@ -41,6 +43,9 @@ _INVALID = frozenset({
 _REFUSED = frozenset({"BAD_REQUEST", "MESSAGE_CORRUPTED"})
 _LATE = Unavailable("RocketMQ did not acknowledge in time")
 _EMPTY = Invalid("RocketMQ does not take an empty payload")
+# The proxy refuses its other properties by name. These it acts on, or takes for a fault of its own.
+_OWN_PROPERTIES = frozenset({"__SHARDINGKEY", "INNER_NUM", "INNER_MULTI_DISPATCH"})
+_OWN_PROPERTY = Invalid(f"RocketMQ keeps {', '.join(sorted(_OWN_PROPERTIES))}: give the header another name")
 
 
 class _NoRouteError(Exception):
@@ -83,11 +88,13 @@ class RocketMQNotifier:
                 fifo = await self._fifo.get(topic)
                 stub, metadata, ids = self._connect(), self._metadata(), MessageIdCodec()
                 for index, message in enumerate(batch):
-                    if message.payload:
+                    if not message.payload:
+                        outcomes[index] = _EMPTY
+                    elif not _OWN_PROPERTIES.isdisjoint(message.headers or ()):
+                        outcomes[index] = _OWN_PROPERTY
+                    else:
                         request = self._request(message, ids.next_message_id(), fifo=fifo)
                         calls[index] = stub.SendMessage(request, metadata=metadata, timeout=timeout)
-                    else:
-                        outcomes[index] = _EMPTY
                 for index, call in calls.items():
                     outcomes[index] = await self._answer(call, stub)
         except TimeoutError:
