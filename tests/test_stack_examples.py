@@ -30,8 +30,11 @@ class Example:
 
     @contextmanager
     def running(self, *arguments):
+        # Under a shell's `&`, Ctrl-C would be ignored.
         with subprocess.Popen(
-            [sys.executable, *arguments], stdout=subprocess.PIPE, **self._options
+            ["env", "--default-signal=INT", sys.executable, *arguments],
+            stdout=subprocess.PIPE,
+            **self._options,
         ) as process:
             try:
                 yield process

@@ -1,6 +1,7 @@
 """What a relay reads follows what it sends, however long the backlog and however stale the statistics."""
 
 import asyncio
+import threading
 from datetime import timedelta
 
 import pytest
@@ -30,11 +31,7 @@ def load(app, handler, rows, status=0, key="NULL"):
         SELECT {task_id}, 'test', 'handler', '{{"handler": {{"name": "{handler}"}}}}', 'handler:{handler}',
             {status}, '', n % 10, CURRENT_TIMESTAMP, CURRENT_TIMESTAMP, {due_at}, {key}
         FROM {NUMBERS[app.kind].format(rows)}"""
-    with app.transaction() as conn:
-        if app.kind == "postgresql":
-            # Or a relay's polls would step over these rows until they commit, and count them.
-            conn.execute("LOCK TABLE local_task_message")
-        conn.cursor().execute(statement)
+    app.sql(statement)
 
 
 def test_a_stuck_destinations_backlog_stays_in_the_table(app, receiver, start_relay, monkeypatch):
@@ -91,7 +88,21 @@ def rows_read(app):
 
 @only_on("postgresql", "mysql")
 @pytest.mark.parametrize(("analyzed", "backlog"), [("empty", 1_000_000), ("delivered", 100_000)])
-def test_no_statement_reads_the_backlog_when_statistics_are_stale(app, receiver, analyzed, backlog):
+def test_no_statement_reads_the_backlog_when_statistics_are_stale(
+    app, receiver, monkeypatch, analyzed, backlog
+):
+    search, loading = Scans.destinations, threading.Lock()
+
+    async def search_unless_loading(*arguments):
+        # A search steps over rows that are not yet committed, which is not what this counts.
+        if not loading.acquire(blocking=False):
+            return []
+        try:
+            return await search(*arguments)
+        finally:
+            loading.release()
+
+    monkeypatch.setattr(Scans, "destinations", search_unless_loading)
     if analyzed == "delivered":
         load(app, "old", 5000, status=2)
     analyze_for_the_last_time(app)
@@ -109,7 +120,8 @@ def test_no_statement_reads_the_backlog_when_statistics_are_stale(app, receiver,
 
     with outbox.Relay(app.url, destinations={"*": {"first_wait": "200ms"}}):
         take_every_path("warm")
-        load(app, "paused", backlog)
+        with loading:
+            load(app, "paused", backlog)
         take_every_path("loaded")
     # MariaDB counts the loading, too.
     assert rows_read(app) - before < backlog * (1.5 if app.kind == "mysql" else 0.5)

@@ -1,5 +1,6 @@
 """Bringing rows back into the scan: those that fall due, and those held behind nothing."""
 
+import asyncio
 from collections.abc import Callable
 from math import inf
 from time import monotonic
@@ -18,6 +19,8 @@ class Promoter:
         self._resume: tuple[str, str] | None = None
         self._sweep_at = -inf
         self._moved_at = monotonic()
+        # A sweep skips locked rows, so a drain's must not overlap another.
+        self._turn = asyncio.Lock()
         self.alarm = Alarm()
 
     async def step(self, on_pending: Callable[[], None]) -> None:
@@ -25,7 +28,8 @@ class Promoter:
         if self._leases.valid and (houses := self._leases.held):
             moved = 0
             if monotonic() >= self._sweep_at:
-                moved, self._resume = await self._store.sweep(houses, self._resume)
+                async with self._turn:
+                    moved, self._resume = await self._store.sweep(houses, self._resume)
                 self._sweep_at = monotonic() + (0 if moved else SWEEP_GAP)
             if (wait := await self._store.next_due(houses)) is not None and wait <= 0:
                 moved += await self._store.promote(houses)
@@ -41,7 +45,8 @@ class Promoter:
     async def nothing_to_move(self) -> bool:
         houses, resume = self._leases.held, None
         while True:
-            released, resume = await self._store.sweep(houses, resume)
+            async with self._turn:
+                released, resume = await self._store.sweep(houses, resume)
             if released or resume is None:
                 break
         wait = await self._store.next_due(houses)
