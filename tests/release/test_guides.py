@@ -133,8 +133,11 @@ def test_delays_and_flows(shop, command):
         listing, showing, cancelling = commands("flows")
         assert "order-42" in command(*listing)
         assert "reserve" in command(*showing)
-        with shop.transaction() as conn:
-            run(report, conn=conn, task_id="order-42:charge")
+        given = {"task_id": "order-42:charge", "CardDeclined": ZeroDivisionError}
+        with shop.connect() as conn:
+            run(report, given, conn=conn, charge=lambda: 1 / 0)
+            command("retry", "order-42:charge")
+            run(report, given, conn=conn, charge=lambda: 7)
         eventually(lambda: shop.status("order-42:ship") == "delivered")
     command(*cancelling)
 
