@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from outbox import aio
+from outbox.domain.endpoint import EndpointConfig
 from outbox.domain.errors import (
     DatabaseError,
     DuplicateTaskError,
@@ -19,7 +20,7 @@ from outbox.domain.errors import (
     UnsupportedConnectionError,
 )
 from outbox.domain.flow import Flow, Step, StoredFlow
-from outbox.domain.handlers import EndpointConfig, Handlers, Task
+from outbox.domain.handlers import Handlers, Task
 from outbox.domain.house import house_number
 from outbox.domain.message import StoredMessage, TaskMessage
 from outbox.domain.notify import Endpoint, Handler, Http, Kafka, RabbitMQ, RocketMQ

@@ -21,7 +21,7 @@ from outbox.domain.handlers import Handlers, Task
 from outbox.domain.house import MAX_HOUSE_COUNT
 from outbox.domain.message import StoredMessage
 from outbox.domain.notify import Handler, Notify
-from outbox.domain.payload import canonical, encode_payload
+from outbox.domain.payload import encode_payload, same_payload
 from outbox.domain.status import IN_LINE, Role, Status
 from outbox.infrastructure.connections.caller import Caller
 from outbox.infrastructure.databases.database import Database
@@ -85,9 +85,7 @@ def _differences(message: StoredMessage, wanted: dict[str, Any]) -> list[str]:
     def same(name: str, value: Any) -> bool:
         if name != "payload":
             return bool(getattr(message, name) == value)
-        body = encode_payload(value)
-        is_json = not isinstance(value, str | bytes)
-        return body == message.payload or (is_json and canonical(body) == canonical(message.payload))
+        return same_payload(value, encode_payload(value), message.payload)
 
     return [name for name, value in wanted.items() if not same(name, value)]
 
@@ -171,7 +169,7 @@ async def _send(
     # Any setback makes the acknowledgement free what a relay may have held behind this message.
     delivery = Delivery(**shared, unloaded_bytes=0, setbacks=1, role=role)
     if role is Role.STEP:
-        await Outcomes(database).acknowledge_claimed([(delivery, encode_result(result))])
+        await Outcomes(database).acknowledge_tracked([(delivery, encode_result(result))])
     else:
         await Outcomes(database).acknowledge([delivery], delete=False)
 

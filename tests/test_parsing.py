@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from outbox import Http, OutboxError
 from outbox.domain import typed
+from outbox.domain.destination import read_destination
 from outbox.domain.house import share
 from outbox.domain.notify import read_notify, store_notify
-from outbox.domain.policy import read_destination
 from outbox.infrastructure.databases.urls import open_database
 
 NOW = datetime(2027, 1, 5, 12, tzinfo=UTC)

@@ -18,7 +18,7 @@ BATCH = 500
 type Progress = Callable[[int, int], None]
 
 
-class Target(NamedTuple):
+class Match(NamedTuple):
     position: int
     task_id: str
     status: Status
@@ -30,18 +30,21 @@ class Target(NamedTuple):
 class RepairStore(Protocol):
     """Each change is one transaction, and returns how many messages it changed."""
 
-    async def targets(
+    async def matches(
         self, where: Filter, after: int | None, most: int, *, newest_first: bool
-    ) -> list[Target]: ...
+    ) -> list[Match]: ...
 
-    async def followers(self, heads: Sequence[Target]) -> list[Target]:
-        """The held messages of these messages' keys."""
+    async def followers(self, heads: Sequence[Match]) -> list[Match]:
+        """The messages held behind these that have the same URL, endpoint or topic."""
 
-    async def retry(self, targets: Sequence[Target]) -> int: ...
+    async def dependents(self, steps: Collection[str]) -> set[str]:
+        """The steps that wait for these, directly or not."""
 
-    async def cancel(self, targets: Sequence[Target]) -> int: ...
+    async def retry(self, matches: Sequence[Match]) -> int: ...
 
-    async def retarget(self, change: Callable[[Notify | None], Notify], targets: Sequence[Target]) -> int:
+    async def cancel(self, matches: Sequence[Match]) -> int: ...
+
+    async def retarget(self, change: Callable[[Notify | None], Notify], matches: Sequence[Match]) -> int:
         """`change` gets None for a notify config that cannot be read."""
 
     async def cancel_flow(self, flow_id: str) -> int: ...
@@ -100,17 +103,23 @@ class Repairs:
     async def cancel(self, where: Filter, *, dry_run: bool = False, progress: Progress | None = None) -> int:
         # Last first: cancelling a key's head frees its followers, which must already be cancelled by then.
         pages = self._pages(where, TRANSITIONS["cancel"].before, newest_first=True)
-        return await _apply(self._store.cancel, pages, dry_run, progress)
+        if not dry_run:
+            return await _apply(self._store.cancel, pages, dry_run, progress)
+        plain, steps = 0, set[str]()
+        async for page in pages:
+            steps.update(it.task_id for it in page if it.role is Role.STEP)
+            plain += sum(it.role is not Role.STEP for it in page)
+        return plain + len(steps | await self._store.dependents(steps))
 
     async def retarget(
         self, where: Filter, new: NewTarget, *, dry_run: bool = False, progress: Progress | None = None
     ) -> int:
-        async def pages() -> AsyncIterator[list[Target]]:
-            taken: set[Target] = set()
+        async def pages() -> AsyncIterator[list[Match]]:
+            taken: set[Match] = set()
             async for page in self._pages(where, UNFINISHED - {Status.AWAITING_REPORT}):
                 for destination in {it.destination for it in page}:
                     new.check_fits(destination)
-                # Those held behind a message go where it goes, or their key's line would be split.
+                # Left behind, these would go to the wrong place, and out of turn.
                 followers = await self._store.followers([it for it in page if it.status in FAILED])
                 whole = {it.task_id: it for it in (*page, *followers) if it not in taken}
                 taken.update(followers)
@@ -120,18 +129,18 @@ class Repairs:
 
     async def _pages(
         self, where: Filter, eligible: Collection[Status], *, newest_first: bool = False
-    ) -> AsyncIterator[list[Target]]:
+    ) -> AsyncIterator[list[Match]]:
         where, after = replace(where, statuses=where.statuses.intersection(eligible)), None
         while where.statuses:
-            yield (page := await self._store.targets(where, after, PAGE, newest_first=newest_first))
+            yield (page := await self._store.matches(where, after, PAGE, newest_first=newest_first))
             if len(page) < PAGE:
                 return
             after = page[-1].position
 
 
 async def _apply(
-    change: Callable[[Sequence[Target]], Awaitable[int]],
-    pages: AsyncIterator[list[Target]],
+    change: Callable[[Sequence[Match]], Awaitable[int]],
+    pages: AsyncIterator[list[Match]],
     dry_run: bool,
     progress: Progress | None,
 ) -> int:

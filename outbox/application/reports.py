@@ -8,7 +8,7 @@ from itertools import starmap
 from typing import Literal, NamedTuple, Protocol
 
 from outbox.application.relay.leases import mismatch
-from outbox.application.relay.ports import LeaseStore, Member
+from outbox.application.relay.ports import LeaseStore, LiveRelay
 from outbox.domain.errors import NotFoundError
 from outbox.domain.filter import Filter
 from outbox.domain.message import StoredMessage
@@ -87,7 +87,7 @@ class Overview:
     oldest_pending_seconds: float
     houses: Sequence[House]
     destinations: Sequence[Destination]
-    relays: Sequence[Member]
+    relays: Sequence[LiveRelay]
     warnings: Sequence[str]
 
 
@@ -111,7 +111,7 @@ class Reports:
         if estimated := [status for status in sorted(FINISHED) if counts[status] > MOST_COUNTED]:
             counts[estimated[0]] += max(await self._store.estimate_rows() - sum(counts.values()), 0)
 
-        leases, relays = await self._leases.leases(), await self._leases.members()
+        leases, relays = await self._leases.leases(), await self._leases.relays()
         houses = [House(lease.house_number, lease.owner, backlogs[lease.house_number]) for lease in leases]
         orphans = [house.house_number for house in houses if house.backlog and not house.owner]
         unowned = (

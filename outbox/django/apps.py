@@ -1,7 +1,7 @@
 from django.apps import AppConfig
 from django.db import connections
 
-from outbox.domain.handlers import after_each_call
+from outbox.domain.calls import after_each_call
 
 
 class OutboxConfig(AppConfig):  # type: ignore[misc]

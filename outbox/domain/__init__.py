@@ -1,1 +1,1 @@
-"""The rules of the outbox. Nothing here imports a driver or reads a clock."""
+"""The rules of the outbox. Nothing here imports a driver, and a rule is given the time."""

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from outbox.domain.errors import DuplicateTaskError, InvalidMessageError
 from outbox.domain.flow_progress import cancel_steps
 from outbox.domain.message import StoredMessage, TaskMessage, check_timing
-from outbox.domain.payload import canonical
+from outbox.domain.payload import same_payload
 from outbox.domain.ports import Entry, FlowRepository, MessageRepository
 from outbox.domain.status import UNRELEASED, Role, Status
 from outbox.domain.text import check_name
@@ -70,12 +70,11 @@ async def reschedule(
 
 def _check_same(message: TaskMessage, other: TaskMessage | StoredMessage) -> None:
     body = other.body if isinstance(other, TaskMessage) else other.payload
-    is_json = not isinstance(message.payload, str | bytes | bytearray | memoryview)
     same = {
         "task_name": message.task_name == other.task_name,
         "notify": False,
         "ordering_key": message.ordering_key == other.ordering_key,
-        "payload": message.body == body or (is_json and canonical(message.body) == canonical(body)),
+        "payload": same_payload(message.payload, message.body, body),
     }
     with suppress(InvalidMessageError):
         same["notify"] = message.notify == other.notify

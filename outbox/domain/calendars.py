@@ -19,7 +19,7 @@ class Calendar:
             raise MissingExtraError("a schedule's calendar", "calendars") from None
 
         self._code = code
-        place, _, region = code.partition("-")
+        place, _, region = (code.upper() if code.islower() else code).partition("-")
         self._is_exchange = any(place in names for names in holidays.registry.FINANCIAL.values())
         try:
             if not (

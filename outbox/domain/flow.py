@@ -1,13 +1,13 @@
 """A flow: messages that wait for each other, as the application defines it and as it reads back."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime, timedelta
 from graphlib import CycleError, TopologicalSorter
 from hashlib import sha256
 from typing import Any, Literal
 
-from outbox.domain.errors import InvalidFlowError, InvalidMessageError
+from outbox.domain.errors import InvalidFlowError, InvalidMessageError, NotFoundError
 from outbox.domain.message import TaskMessage, check_span, new_id
 from outbox.domain.notify import store_notify
 from outbox.domain.payload import canonical, encode_json
@@ -36,7 +36,8 @@ class Step:
             raise InvalidFlowError(
                 f"step {self.name!r} needs a TaskMessage, not {type(self.message).__name__}"
             )
-        after = (self.after,) if isinstance(self.after, str) else tuple(self.after)
+        several = isinstance(self.after, Iterable) and not isinstance(self.after, str)
+        after: tuple[Any, ...] = tuple(self.after) if several else (self.after,)
         if not all(isinstance(name, str) for name in after):
             raise InvalidFlowError(f"`after` of step {self.name!r} must hold the names of steps")
         object.__setattr__(self, "after", tuple(dict.fromkeys(after)))
@@ -56,6 +57,8 @@ class Flow:
     def __post_init__(self) -> None:
         check_name("a flow's name", self.name)
         check_name("flow_id", self.flow_id)
+        if not isinstance(self.steps, Iterable):
+            raise InvalidFlowError(f"flow {self.name!r} needs a list of steps")
         object.__setattr__(self, "steps", tuple(self.steps))
         try:
             self._check_graph()
@@ -100,12 +103,18 @@ class Flow:
             ) from None
 
 
+def no_such_flow(flow_id: str) -> NotFoundError:
+    return NotFoundError(f"there is no flow {flow_id!r}: it was never committed, or was purged")
+
+
 def encode_result(result: object) -> str | None:
     if result is None:
         return None
     body = encode_json("the result", result)
     if len(body) > MAX_RESULT_BYTES:
-        raise InvalidMessageError(f"the result is {len(body):,} bytes, over the limit of 64 KiB")
+        raise InvalidMessageError(
+            f"the result is {len(body):,} bytes, over the limit of 64 KiB: give a reference"
+        )
     return body.decode()
 
 

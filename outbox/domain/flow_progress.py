@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 
 from outbox.domain.errors import DuplicateTaskError, InvalidFlowError, NotFoundError
-from outbox.domain.flow import Flow, encode_result
+from outbox.domain.flow import Flow, encode_result, no_such_flow
 from outbox.domain.ports import Entry, FlowRepository, MessageRepository, StepLink
 from outbox.domain.status import TRANSITIONS, UNFINISHED, Role, Status
 from outbox.domain.text import check_name, error_text
@@ -87,7 +87,7 @@ async def cancel_steps(
 async def cancel_flow(flows: FlowRepository, flow_id: str) -> int:
     check_name("flow_id", flow_id)
     if not (ids := await flows.step_ids(flow_id)):
-        raise NotFoundError(f"there is no flow {flow_id!r}: it may be past its retention")
+        raise no_such_flow(flow_id)
     return await cancel_steps(flows, ids)
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from math import sumprod
 
+from outbox.domain.errors import InvalidMessageError, SettingsError
 from outbox.domain.text import MAX_NAME_BYTES
 
 DEFAULT_HOUSE_COUNT = 10
@@ -24,7 +25,15 @@ def house_hash(text: str) -> int:
 
 def house_number(text: str, house_count: int = DEFAULT_HOUSE_COUNT) -> int:
     """The house of a message with this ordering key or, if it has none, this task id."""
+    if not (isinstance(text, str) and len(text) <= MAX_NAME_BYTES):
+        raise InvalidMessageError(f"a key or task id is a str of at most {MAX_NAME_BYTES} characters")
+    check_house_count(house_count)
     return house_hash(text) % house_count
+
+
+def check_house_count(count: object) -> None:
+    if not (type(count) is int and 1 <= count <= MAX_HOUSE_COUNT):
+        raise SettingsError(f"the house count must be from 1 to {MAX_HOUSE_COUNT}")
 
 
 def share(owners: Mapping[int, str | None], relays: Mapping[str, Collection[int]]) -> dict[int, str]:

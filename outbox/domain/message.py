@@ -1,18 +1,16 @@
 """A task message as the application builds it, and as it reads back from the table."""
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, fields
 from datetime import datetime, timedelta
 from types import MappingProxyType
 from typing import Any
 from uuid import uuid7
 
-import orjson
-
 from outbox.domain.errors import InvalidMessageError
 from outbox.domain.headers import check_headers
 from outbox.domain.notify import NOTIFY_CLASSES, Notify, read_notify
-from outbox.domain.payload import encode_payload
+from outbox.domain.payload import decode_json, encode_payload
 from outbox.domain.status import Status
 from outbox.domain.text import check_name
 
@@ -58,6 +56,11 @@ class TaskMessage:
         if attempts is not None and not (type(attempts) is int and 1 <= attempts <= MAX_ATTEMPTS):
             raise InvalidMessageError(f"max_attempts must be a whole number from 1 to {MAX_ATTEMPTS:,}")
         object.__setattr__(self, "body", encode_payload(self.payload))
+
+    def __getstate__(self) -> list[Any]:
+        # A mapping proxy can be neither copied nor pickled.
+        values = (getattr(self, it.name) for it in fields(self))
+        return [dict(it) if isinstance(it, MappingProxyType) else it for it in values]
 
 
 def check_timing(deliver_at: object, delay: object) -> None:
@@ -105,4 +108,4 @@ class StoredMessage:
         return read_notify(self.notify_type, self.notify_config)
 
     def json(self) -> Any:
-        return orjson.loads(self.payload)
+        return decode_json(self.payload)

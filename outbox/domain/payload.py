@@ -1,9 +1,11 @@
 """How a payload becomes the bytes that are sent."""
 
+import json
 from dataclasses import fields, is_dataclass
 from decimal import Decimal
 from enum import Enum
 from math import isfinite
+from typing import Any
 
 import orjson
 
@@ -33,13 +35,24 @@ def check_payload_size(size: int) -> None:
 
 def encode_json(what: str, value: object) -> bytes:
     try:
-        body = orjson.dumps(value, default=_decimal)
+        body = orjson.dumps(value, default=_plain, option=orjson.OPT_PASSTHROUGH_DATACLASS)
     except orjson.JSONEncodeError as error:
         raise InvalidMessageError(f"{what} cannot be written as JSON: {error.__cause__ or error}") from None
     # orjson writes NaN and infinity as null, so only such output needs a closer look.
     if b"null" in body and not _all_finite(value):
         raise InvalidMessageError(f"{what} holds NaN or infinity, which JSON cannot carry")
     return body
+
+
+def decode_json(body: bytes) -> Any:
+    # orjson would round an integer of over 64 bits, which a payload given as text may hold.
+    return json.loads(body)
+
+
+def same_payload(payload: object, body: bytes, other: bytes) -> bool:
+    """`body` is `payload` encoded. Where that made JSON of it, the order of keys does not count."""
+    is_json = not isinstance(payload, str | bytes | bytearray | memoryview)
+    return body == other or (is_json and canonical(body) == canonical(other))
 
 
 def canonical(body: bytes) -> bytes:
@@ -50,7 +63,10 @@ def canonical(body: bytes) -> bytes:
         return body
 
 
-def _decimal(value: object) -> str:
+def _plain(value: object) -> object:
+    # orjson would drop a field such as `_id`, and add attributes that are no fields.
+    if is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in fields(value)}
     if not isinstance(value, Decimal):
         raise TypeError(f"{type(value).__name__} has no JSON form")
     if not value.is_finite():

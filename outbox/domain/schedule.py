@@ -15,7 +15,7 @@ from outbox.domain.timetable import Timetable, Timing
 
 type Missed = Literal["latest", "all", "skip"]
 type Overlap = Literal["skip", "queue"]
-type Outcome = Literal["running", "succeeded", "failed", "cancelled", "skipped"]
+type RunOutcome = Literal["running", "succeeded", "failed", "cancelled", "skipped"]
 
 # With these, every tick is a date that each time zone can show.
 MAX_INTERVAL = timedelta(days=100 * 366)
@@ -107,7 +107,7 @@ class Run:
     triggered: bool
     scheduled_for: datetime
     started_at: datetime
-    outcome: Outcome
+    outcome: RunOutcome
     duration: timedelta | None
     error: str | None
 
@@ -128,7 +128,7 @@ class ScheduleSummary:
     problem: str | None
     next_tick: datetime
     last_fired_at: datetime | None
-    last_outcome: Outcome | None
+    last_outcome: RunOutcome | None
     run_count: int
     failure_count: int
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from outbox.domain.instants import SECOND
-from outbox.domain.schedule import Outcome, check_rules
+from outbox.domain.schedule import RunOutcome, check_rules
 from outbox.domain.timetable import Timetable, Timing
 
 # A tick that no relay looked at for this long was missed.
@@ -23,7 +23,7 @@ class OpenRun(NamedTuple):
 
 
 class Ending(NamedTuple):
-    outcome: Outcome
+    outcome: RunOutcome
     at: int
     error: str | None = None
 
@@ -50,7 +50,7 @@ class ScheduleState:
     gap_from: int | None = None
     gap_to: int | None = None
     last_fired_at: int | None = None
-    last_outcome: Outcome | None = None
+    last_outcome: RunOutcome | None = None
     last_number: int = 0
     run_count: int = 0
     failure_count: int = 0

@@ -31,7 +31,7 @@ class Status(IntEnum):
 
 
 class Role(IntEnum):
-    """Who else has a claim on a row. Retention takes only plain rows one by one."""
+    """Who else keeps track of a row. Retention takes only plain rows one by one."""
 
     PLAIN = 0
     STEP = 1

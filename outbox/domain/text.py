@@ -1,6 +1,8 @@
 """Which text may be stored, and how other people's text is made safe to store and show."""
 
 import re
+from pathlib import PurePath
+from traceback import walk_tb
 
 from outbox.domain.errors import InvalidMessageError
 
@@ -9,6 +11,11 @@ MAX_ERROR_LENGTH = 500
 
 # Userinfo runs to the last @ before the path. The rest of a URL may hold a token.
 _URL = re.compile(r"""(?<![\w+.-])([a-z][\w+.-]*://)(?:[^\s/]*@)?([^\s/?#"'<>]*)([/?#][^\s"<>]*)?""", re.I)
+# HTTP clients also quote a request's target alone: after "url:" or a method, or known by its query.
+_TARGET = re.compile(
+    r"""\b((?:(?i:url|path)[:=]|GET|POST|PUT|PATCH|DELETE) ?['"]?)/[^\s'"]*"""
+    r"""|(?<![^\s'"(=])/[^\s'"?]*\?[^\s'"]+"""
+)
 
 
 def check_name(what: str, value: object, limit: int = MAX_NAME_BYTES) -> None:
@@ -40,7 +47,7 @@ def printable(text: str) -> str:
 
 def redact(text: str) -> str:
     """Cut each URL in the text down to its origin."""
-    return _URL.sub(lambda url: url[1] + url[2] + ("/…" if url[3] else ""), text)
+    return _TARGET.sub(r"\1/…", _URL.sub(lambda url: url[1] + url[2] + ("/…" if url[3] else ""), text))
 
 
 def error_text(text: str) -> str:
@@ -50,3 +57,9 @@ def error_text(text: str) -> str:
 
 def describe(error: BaseException) -> str:
     return error_text(f"{type(error).__name__}: {error}".removesuffix(": "))
+
+
+def raised_at(error: BaseException) -> str:
+    """The line that raised. A whole traceback would repeat the text of errors unredacted."""
+    *_, (frame, line) = walk_tb(error.__traceback__)
+    return f" ({PurePath(frame.f_code.co_filename).name}:{line})"

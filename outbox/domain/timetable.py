@@ -76,7 +76,7 @@ class Timetable:
 
 
 def zone_named(name: str) -> tzinfo:
-    from zoneinfo import ZoneInfo
+    from zoneinfo import ZoneInfo, available_timezones
 
     check_name("timezone", name)
     try:
@@ -84,5 +84,7 @@ def zone_named(name: str) -> tzinfo:
         if name != "localtime":
             return ZoneInfo(name)
     except KeyError, ValueError, OSError:
-        pass
+        for known in available_timezones() - {"localtime"}:
+            if known.lower() == name.strip().lower():
+                return ZoneInfo(known)
     raise InvalidScheduleError(f"unknown time zone {name!r}: give an IANA name, as in Asia/Shanghai")

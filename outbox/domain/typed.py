@@ -34,6 +34,8 @@ def duration(value: str | float | timedelta) -> timedelta:
         seconds = value
     elif (text := str(value).strip().lower()) == "0":
         seconds = 0
+    elif re.search(r"[0-9 ]M\b", str(value)) and not re.search("[0-9 ][HS]", str(value)):
+        raise SettingsError(f"{value!r} could be minutes or months: write it as 6min, or as 180d")
     else:
         parts = _PART.findall(text)
         if not parts or _PART.sub("", text) or any(unit not in _UNITS for _, unit in parts):
@@ -63,7 +65,7 @@ def moment(value: str, now: datetime) -> datetime:
         midnight = now.astimezone(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
         return midnight - timedelta(days=text == "yesterday")
     try:
-        return now - duration(text.removesuffix("ago"))
+        return now - duration(re.sub("(?i)ago$", "", value.strip()))
     except SettingsError:
         pass
     try:

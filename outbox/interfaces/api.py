@@ -4,13 +4,17 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from outbox.domain import accept, flow_progress, schedule_progress
+from outbox.domain.destination import read_destination
 from outbox.domain.errors import NoTransactionError, SettingsError
 from outbox.domain.filter import Filter, status_set
 from outbox.domain.flow import Flow, StoredFlow
 from outbox.domain.message import StoredMessage, TaskMessage
+from outbox.domain.notify import kind_of
 from outbox.domain.schedule import Schedule
 from outbox.domain.text import check_name
 from outbox.infrastructure.connections.caller import Caller
+from outbox.infrastructure.connections.narrow_text import RefusingNarrowText
+from outbox.infrastructure.databases.dialects import MYSQL
 from outbox.infrastructure.databases.session import Session
 from outbox.infrastructure.repositories.flows import Flows
 from outbox.infrastructure.repositories.messages import Messages
@@ -25,7 +29,7 @@ async def joined(conn: Caller) -> Session:
             "the connection is in autocommit mode, so this write would commit apart from yours:"
             " open a transaction around both"
         )
-    return Session(conn)
+    return Session(RefusingNarrowText(conn) if conn.dialect is MYSQL else conn)
 
 
 async def accept_task_message(conn: Caller, message: TaskMessage) -> bool:
@@ -77,6 +81,8 @@ async def list_task_messages(
     """The matching messages, oldest first. With a `limit`, the latest ones."""
     if limit is not None and not (type(limit) is int and limit >= 0):
         raise SettingsError("limit must be a whole number, not negative")
+    if isinstance(destination, str) and kind_of(destination.lower()) == "http":
+        destination = read_destination(destination)
     where = Filter(
         statuses=status_set(status),
         task_name=task_name,

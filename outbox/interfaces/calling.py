@@ -6,7 +6,7 @@ from typing import Any, Concatenate
 
 from outbox.infrastructure.connections.caller import Caller, run_now
 from outbox.infrastructure.connections.drivers import async_caller, sync_caller
-from outbox.infrastructure.connections.errors import note_remedy
+from outbox.infrastructure.connections.errors import explain
 
 type UseCase[**P, T] = Callable[Concatenate[Caller, P], Coroutine[Any, Any, T]]
 
@@ -17,7 +17,7 @@ def blocking[**P, T](use_case: UseCase[P, T]) -> Callable[Concatenate[Any, P], T
         try:
             return run_now(use_case(sync_caller(conn), *args, **kwargs))
         except Exception as error:
-            note_remedy(error)
+            explain(error)
             raise
 
     return call
@@ -29,7 +29,7 @@ def awaitable[**P, T](use_case: UseCase[P, T]) -> Callable[Concatenate[Any, P], 
         try:
             return await use_case(async_caller(conn), *args, **kwargs)
         except Exception as error:
-            note_remedy(error)
+            explain(error)
             raise
 
     return call

@@ -10,8 +10,8 @@ from prometheus_client.core import GaugeMetricFamily
 from outbox.application.relay.supervisor import Supervisor
 from outbox.application.reports import Overview
 from outbox.domain.delivery import ACKNOWLEDGED, Delivery, Limits, Notifier, Outcome
+from outbox.domain.destination import KINDS
 from outbox.domain.notify import kind_of
-from outbox.domain.policy import KINDS
 from outbox.domain.status import UNFINISHED
 
 MOST_DESTINATIONS = 100

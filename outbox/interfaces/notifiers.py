@@ -8,11 +8,13 @@ from pkgutil import resolve_name
 import msgspec
 
 from outbox.domain.delivery import Notifier
+from outbox.domain.endpoint import EndpointConfig
 from outbox.domain.errors import SettingsError
-from outbox.domain.handlers import EndpointConfig, Handlers
+from outbox.domain.handlers import Handlers
+from outbox.domain.text import describe, raised_at
 from outbox.infrastructure.notifiers.handler import HandlerNotifier
 from outbox.infrastructure.notifiers.http import HttpNotifier
-from outbox.interfaces.settings import Settings
+from outbox.interfaces.settings import Policies, Settings
 
 
 def load_handlers(app: str) -> Handlers:
@@ -20,8 +22,10 @@ def load_handlers(app: str) -> Handlers:
     sys.path.insert(0, str(Path.cwd()))
     try:
         found = resolve_name(app)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise SettingsError(f"cannot load the app {app!r} ({error}): write it as module:handlers") from None
+    except Exception as error:
+        raise SettingsError(
+            f"cannot load the app {app!r} as module:handlers: {describe(error)}{raised_at(error)}"
+        ) from None
     if not isinstance(found, Handlers):
         raise SettingsError(
             f"the app {app!r} is a {type(found).__name__}: name a Handlers, as module:handlers"
@@ -33,6 +37,7 @@ def build_notifiers(
     settings: Settings,
     handlers: Handlers | None,
     results_of: Callable[[str], Awaitable[Mapping[str, object]]],
+    policies: Policies,
 ) -> dict[str, Notifier]:
     """By the kind of destination that each serves."""
     endpoints = {}
@@ -49,7 +54,7 @@ def build_notifiers(
     )
     notifiers: dict[str, Notifier] = {"http": http, "endpoint": http}
     if handlers:
-        notifiers["handler"] = HandlerNotifier(handlers, results_of)
+        notifiers["handler"] = HandlerNotifier(handlers, results_of, policies)
     if kafka := settings.kafka:
         from outbox.infrastructure.notifiers.kafka import KafkaNotifier
 

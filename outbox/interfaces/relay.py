@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, suppress
 from typing import Any, Self
 
 from outbox.application.relay.supervisor import Supervisor
-from outbox.domain.errors import OutboxError
+from outbox.domain.errors import OutboxError, SettingsError
 from outbox.domain.handlers import Handlers
 from outbox.domain.status import IN_LINE
 from outbox.infrastructure.databases.database import Database
@@ -26,6 +26,8 @@ class Relay:
     def __init__(
         self, database: str | Settings, *, handlers: Handlers | None = None, **settings: Any
     ) -> None:
+        if not isinstance(handlers, Handlers | None):
+            raise SettingsError(f"handlers must be an outbox.Handlers, not a {type(handlers).__name__}")
         given = (
             database if isinstance(database, Settings) else from_keywords({"database": database, **settings})
         )

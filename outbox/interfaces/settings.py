@@ -13,9 +13,10 @@ import msgspec
 from msgspec import Meta, Struct
 
 from outbox.domain import typed
+from outbox.domain.destination import KINDS, read_destination
 from outbox.domain.errors import SettingsError
 from outbox.domain.notify import kind_of
-from outbox.domain.policy import KINDS, Policy, read_destination
+from outbox.domain.policy import Policy
 from outbox.domain.retry import RetryPolicy
 from outbox.domain.text import redact
 
@@ -162,6 +163,8 @@ def _from_environment() -> dict[str, Any]:
 
 
 def _fill_in(text: str) -> str:
+    if shell := re.search(r"\$\{(\w+):?[-=?+].*\}", text):
+        raise SettingsError(f"a variable takes no default or other option: write ${{{shell[1]}}}")
     try:
         return _VARIABLE.sub(lambda use: os.environ[use[1]], text)
     except KeyError as error:

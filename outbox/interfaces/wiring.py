@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from outbox.application.pace import Chore
 from outbox.application.relay.leases import Leases
-from outbox.application.relay.ports import Member
+from outbox.application.relay.ports import LiveRelay
 from outbox.application.relay.supervisor import Supervisor
 from outbox.application.retention import Retention
 from outbox.application.scheduler import Scheduler
@@ -50,14 +50,14 @@ async def running(settings: Settings, handlers: Handlers | None) -> AsyncIterato
         stack.push_async_callback(database.pool.close)
         stack.push_async_callback(lease_database.pool.close)
 
-        notifiers = build_notifiers(settings, handlers, Flows(database).earlier_results)
+        notifiers = build_notifiers(settings, handlers, Flows(database).earlier_results, policies)
         for notifier in set(notifiers.values()):
             stack.push_async_callback(notifier.close)
 
         await check_schema(database)
         owner = f"{socket.gethostname()[:100]}-{os.getpid()}-{secrets.token_hex(4)}"
-        member = Member(owner, chosen or frozenset(range(MAX_HOUSE_COUNT)), sends_to(settings, handlers))
-        leases = Leases(Houses(lease_database), member)
+        relay = LiveRelay(owner, chosen or frozenset(range(MAX_HOUSE_COUNT)), sends_to(settings, handlers))
+        leases = Leases(Houses(lease_database), relay)
         await leases.check(chosen)
 
         bell = None

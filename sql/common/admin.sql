@@ -37,18 +37,24 @@ SELECT parent_id FROM local_task_edge e WHERE child_id = :task_id
     AND {delivered} <> (SELECT status FROM local_task_message m WHERE m.task_id = e.parent_id)
 ORDER BY parent_id LIMIT 10
 
--- name: target_columns
-SELECT position, task_id, status, role, destination, ordering_key FROM local_task_message
+-- name: match_columns
+position, task_id, status, role, destination, ordering_key
 
--- name: targets
+-- name: matches
 -- One statement, so that a row which changes status meanwhile is still seen once.
 {each statuses by UNION ALL}
-{target_columns} WHERE {matching} AND position > :above AND position < :below
+SELECT {match_columns} FROM local_task_message WHERE {matching} AND position > :above AND position < :below
 {end}
 ORDER BY position {if newest_first}DESC{end} LIMIT :most
 
+-- name: addressed
+SELECT {match_columns}, notify_type, notify_config FROM local_task_message {by_id} WHERE task_id IN :ids
+
+-- name: still_waiting
+SELECT task_id FROM local_task_message {by_id} WHERE task_id IN :ids AND {may_unblock}
+
 -- name: followers
-{target_columns} {index outbox_blocking}
+SELECT {match_columns}, notify_type, notify_config FROM local_task_message {index outbox_blocking}
 WHERE {blocking_key} IN :keys AND destination = :destination AND {blocking} AND {may_unhold}
 
 -- name: retry

@@ -10,7 +10,8 @@ from types import SimpleNamespace
 import pytest
 
 from outbox.domain.delivery import ACKNOWLEDGED, Invalid, Unavailable
-from outbox.domain.handlers import EndpointConfig, Handlers
+from outbox.domain.endpoint import EndpointConfig
+from outbox.domain.handlers import Handlers
 from outbox.domain.notify import Endpoint, Handler, Http, Kafka, RabbitMQ, RocketMQ
 from outbox.infrastructure.notifiers.handler import HandlerNotifier
 from outbox.infrastructure.notifiers.http import HttpNotifier

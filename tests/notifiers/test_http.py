@@ -13,8 +13,8 @@ import trustme
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from outbox.domain.delivery import ACKNOWLEDGED, Invalid, Refused, Unavailable
+from outbox.domain.endpoint import EndpointConfig
 from outbox.domain.errors import SettingsError
-from outbox.domain.handlers import EndpointConfig
 from outbox.domain.notify import Endpoint, Http
 from outbox.infrastructure.notifiers.http import HttpNotifier
 
@@ -69,6 +69,11 @@ def test_the_request_is_as_configured(send, receiver):
     assert (request.method, request.path) == ("PUT", "/a%2Fb?q=1%202")
     assert (request.headers["content-type"], request.headers["authorization"]) == ("text/plain", "Bearer abc")
     assert "webhook-signature" not in request.headers
+
+
+def test_names_that_differ_only_in_case_keep_both_values(send, receiver):
+    assert send(Http(receiver.url), headers={"X-Tag": "a", "x-tag": "b"}) is ACKNOWLEDGED
+    assert receiver.requests[0].headers["x-tag"] == "a, b"
 
 
 def test_userinfo_becomes_basic_authentication(send, receiver):

@@ -9,7 +9,8 @@ import pytest
 import trustme
 
 from outbox.domain.delivery import ACKNOWLEDGED, Refused, Unavailable
-from outbox.domain.handlers import EndpointConfig, Handlers
+from outbox.domain.endpoint import EndpointConfig
+from outbox.domain.handlers import Handlers
 from outbox.domain.notify import Endpoint
 from outbox.infrastructure.notifiers import http, http_transports
 from outbox.infrastructure.notifiers.brief_cache import BriefCache

@@ -1,5 +1,7 @@
 """Each mistake gets one line that names the cause, and quotes no secret."""
 
+from importlib.metadata import version
+
 import pytest
 
 import outbox
@@ -31,6 +33,18 @@ def one_line(printed):
 )
 def test_a_bad_database_url(command, url, complaint):
     assert complaint in one_line(command("status", "--database", url, code=2))
+
+
+def test_an_app_that_fails_to_import_is_an_error_and_not_work_left(sqlite_url, tmp_path):
+    (tmp_path / "boom.py").write_text("handlers = {}['missing']")
+    ended = run_outbox("relay", "--drain", "--app", "boom:handlers", "--database", sqlite_url, cwd=tmp_path)
+    assert ended.returncode == 2
+    assert "KeyError: 'missing' (boom.py:1)" in one_line(ended.stderr)
+
+
+def test_help_and_version(command):
+    assert "retarget" in command(code=2)
+    assert command("--version").split() == ["outbox", version("local-task-message")]
 
 
 def test_no_database(command):
@@ -70,6 +84,11 @@ def test_a_bad_flag_stops_a_relay_at_its_start(sqlite_url, arguments, complaint)
         (["list", "--status", "failed"], "use one of pending"),
         (["list", "--since", "01/02/2027"], "year first"),
         (["pause", "orders"], "kafka:orders"),
+        (["pause", "kafka:"], "kafka:orders"),
+        (["pause", "handler:*"], "name each"),
+        (["pause", "api.example/hooks/MARKER"], "'api.example' is not a destination"),
+        (["status", "postgresql://user:MARKER@host/db"], "unexpected extra argument"),
+        (["purge", "--older-than", "6M"], "minutes or months"),
         (["retarget", "x", "--url", "example.test/MARKER"], "http:// or https://"),
         (["retarget", "x"], "exactly one of"),
         (["migrate", "--house-count", "0"], "from 1 to 256"),
@@ -89,6 +108,7 @@ def test_a_bad_argument(command, sqlite_url, arguments, complaint):
         ),
         ('[destinations."kafka:a"]\nconcurrency = 0', "concurrency"),
         ('database = "${NOT_SET_ANYWHERE}"', "NOT_SET_ANYWHERE, which is not set"),
+        ('database = "${URL:-MARKER}"', "write ${URL}"),
         ("token = MARKER", "line 1"),
     ],
 )

@@ -102,6 +102,26 @@ def test_retarget_takes_a_keys_held_messages_along_and_keeps_the_rest(blocked_ke
     assert {(it.method, it.path) for it in receiver.arrivals[1:]} == {("PUT", "/right")}
 
 
+def test_retarget_leaves_a_held_message_that_has_a_url_of_its_own(blocked_key, app, cli, url, receiver):
+    app.send(receiver.http("/refunds"), "refund", ordering_key="k")
+    assert not drain(url)
+    assert "3 messages" in cli("retarget", "head", "--url", f"{receiver.origin}/right")
+    cli("retry", "head")
+    assert drain(url)
+    assert [it.path for it in receiver.arrivals[1:]] == ["/right"] * 3 + ["/refunds"]
+
+
+def test_a_dry_run_counts_the_steps_that_a_cancel_takes_along(app, cli, receiver):
+    message = outbox.TaskMessage("step", receiver.http(), 1)
+    graph = {"a": (), "b": "a", "c": "a", "d": ("b", "c"), "e": "a", "apart": ()}
+    with app.transaction() as conn:
+        steps = [outbox.Step(name, message, after=after) for name, after in graph.items()]
+        outbox.accept_flow(conn, outbox.Flow("f", steps, flow_id="f"))
+    cli("cancel", "f:e")
+    assert cli("cancel", "f:a", "f:b", "--dry-run", "--json")["cancelled"] == 4
+    assert cli("cancel", "f:a", "f:b", "--json")["cancelled"] == 4
+
+
 def test_retarget_changes_a_topic_or_an_endpoint_and_refuses_a_mix(app, cli, receiver):
     app.send(outbox.RabbitMQ("events", "old"), "rabbit")
     app.send(receiver.http(), "http")

@@ -1,5 +1,6 @@
 """What each answer does to a message, and the settings of a destination."""
 
+import threading
 from itertools import pairwise
 from time import monotonic, sleep
 
@@ -165,3 +166,36 @@ def test_waits_double_from_the_first(app, receiver, start_relay):
     eventually(lambda: app.status("one") == "dead")
     waits = [later.at - earlier.at for earlier, later in pairwise(receiver.arrivals)]
     assert all(wait >= least for wait, least in zip(waits, [0.079, 0.159, 0.319], strict=True))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "HTTPConnectionPool(host='a.test', port=1): Max retries exceeded with url: /hooks/MARKER",
+        "POST /hooks/MARKER failed",
+        "nothing at '/hooks?token=MARKER'",
+    ],
+)
+@pytest.mark.parametrize("empty_url", ["sqlite_url"], indirect=True)
+def test_a_path_in_a_handlers_error_is_not_kept(app, start_relay, text):
+    handlers = outbox.Handlers()
+
+    @handlers.task("call")
+    def call(_):
+        raise ConnectionError(text)
+
+    app.send(outbox.Handler("call"), "a")
+    start_relay(handlers=handlers)
+    error = eventually(lambda: app.get("a").last_error)
+    assert text[:4] in error and "MARKER" not in error
+
+
+@pytest.mark.parametrize("empty_url", ["sqlite_url"], indirect=True)
+def test_the_concurrency_setting_raises_a_handlers_default(app, start_relay):
+    handlers, together = outbox.Handlers(), threading.Barrier(24, timeout=30)
+    handlers.task("work")(lambda task: task.task_id.startswith("warm") or together.wait())
+    app.send(outbox.Handler("work"), *(f"warm-{n}" for n in range(50)))
+    start_relay(handlers=handlers, destinations={"handler:work": {"concurrency": 24}})
+    eventually(lambda: app.counts() == {"delivered": 50})
+    app.send(outbox.Handler("work"), *map(str, range(24)))
+    eventually(lambda: app.counts() == {"delivered": 74})

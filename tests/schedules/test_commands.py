@@ -58,6 +58,7 @@ def test_mistakes_are_explained(command, jobs):
     for name in "show", "pause", "resume", "trigger", "delete":
         assert "there is no schedule 'typo'" in command(name, "typo", code=2)
     assert "year first" in command("trigger", "s", "--date", "30/09/2026", code=2)
+    assert "Started" in command("trigger", "s", "--date", "Yesterday")
     assert "still to come" in command("trigger", "s", "--date", "2999-01-01", code=2)
     assert "not a destination" in command("add", "t", "--to", "orders", "--every", "1h", code=2)
     assert "every must be at least" in command("add", "t", "--to", "kafka:t", "--every", "0", code=2)

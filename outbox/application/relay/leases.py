@@ -4,7 +4,7 @@ from math import inf
 from time import monotonic
 
 from outbox.application.pace import log
-from outbox.application.relay.ports import Lease, LeaseStore, Member
+from outbox.application.relay.ports import Lease, LeaseStore, LiveRelay
 from outbox.domain.errors import SettingsError
 from outbox.domain.house import share
 from outbox.domain.text import printable
@@ -15,21 +15,21 @@ LEASE_SECONDS = 10.0
 MARGIN_SECONDS = 2.0
 
 
-def mismatch(members: list[Member]) -> str | None:
+def mismatch(relays: list[LiveRelay]) -> str | None:
     """Any house may hold a message for any destination, so every relay needs the same notifiers."""
-    everything = frozenset[str]().union(*(member.sends_to for member in members))
+    everything = frozenset[str]().union(*(relay.sends_to for relay in relays))
     lacks = [
-        f"{member.owner} lacks {', '.join(sorted(everything - member.sends_to)[:10])}"
-        for member in members
-        if member.sends_to != everything
+        f"{relay.owner} lacks {', '.join(sorted(everything - relay.sends_to)[:10])}"
+        for relay in relays
+        if relay.sends_to != everything
     ]
     return printable(f"relays are configured differently: {'; '.join(lacks)}") if lacks else None
 
 
 class Leases:
-    def __init__(self, store: LeaseStore, member: Member) -> None:
+    def __init__(self, store: LeaseStore, relay: LiveRelay) -> None:
         self._store = store
-        self._member = member
+        self._relay = relay
         self._epochs: dict[int, int] = {}
         self._first_seen: list[Lease] = []
         self._mismatch: str | None = None
@@ -46,7 +46,7 @@ class Leases:
 
     @property
     def owner(self) -> str:
-        return self._member.owner
+        return self._relay.owner
 
     @property
     def valid(self) -> bool:
@@ -59,18 +59,18 @@ class Leases:
             raise SettingsError(f"there is no house {max(chosen)}: this database has houses 0-{count - 1}")
 
     def want_none(self) -> None:
-        self._member = self._member._replace(houses=frozenset())
+        self._relay = self._relay._replace(houses=frozenset())
         self.surplus = self.held
 
     async def renew(self) -> bool:
         """False if the houses were not ours all the while, so that what was read from them is stale."""
-        began, store, member = monotonic(), self._store, self._member
-        await store.heartbeat(member, LEASE_SECONDS)
-        members, leases = await store.members(), await store.leases()
+        began, store, relay = monotonic(), self._store, self._relay
+        await store.heartbeat(relay, LEASE_SECONDS)
+        relays, leases = await store.relays(), await store.leases()
         dealt = share(
-            {lease.house_number: lease.owner for lease in leases}, {it.owner: it.houses for it in members}
+            {lease.house_number: lease.owner for lease in leases}, {it.owner: it.houses for it in relays}
         )
-        ours = {house for house, owner in dealt.items() if owner == self.owner} & self._member.houses
+        ours = {house for house, owner in dealt.items() if owner == self.owner} & self._relay.houses
         if free := [lease.house_number for lease in leases if lease.house_number in ours and not lease.owner]:
             await store.claim(self.owner, free, LEASE_SECONDS)
             leases = await store.leases()
@@ -80,15 +80,15 @@ class Leases:
         unbroken = self.valid and self._epochs.items() <= epochs.items()
         self._deadline = began + LEASE_SECONDS - MARGIN_SECONDS
         self._hold(epochs)
-        self.surplus = self.held - (ours & self._member.houses)
+        self.surplus = self.held - (ours & self._relay.houses)
         self.waiting = not ours <= self.held
         self.steady = not self.waiting and all(
-            lease.house_number not in member.houses - self.held
+            lease.house_number not in relay.houses - self.held
             or (lease.owner and lease not in self._first_seen)
             for lease in leases
         )
-        self.leads = all(self.owner <= other.owner for other in members)
-        if (found := mismatch(members)) and found != self._mismatch:
+        self.leads = all(self.owner <= other.owner for other in relays)
+        if (found := mismatch(relays)) and found != self._mismatch:
             log.warning("%s", found)
         self._mismatch = found
         return unbroken

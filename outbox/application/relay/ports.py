@@ -74,7 +74,7 @@ class SettleStore(Protocol):
     async def acknowledge(self, messages: Sequence[Delivery], *, delete: bool) -> None:
         """Mark these delivered, and release in the same transaction the first rows held behind them."""
 
-    async def acknowledge_claimed(self, sent: Sequence[tuple[Delivery, str | None]]) -> set[str]:
+    async def acknowledge_tracked(self, sent: Sequence[tuple[Delivery, str | None]]) -> set[str]:
         """The same for messages with a role, each with its result.
 
         An application's transaction may have these locked. Returns the ids to offer again later.
@@ -103,9 +103,7 @@ class DueStore(Protocol):
         """Release, from one page of keys, the held rows that no longer wait for anything."""
 
 
-class Member(NamedTuple):
-    """A live relay."""
-
+class LiveRelay(NamedTuple):
     owner: str
     houses: frozenset[int]
     sends_to: frozenset[str]
@@ -120,10 +118,10 @@ class Lease(NamedTuple):
 
 
 class LeaseStore(Protocol):
-    async def heartbeat(self, member: Member, seconds: float) -> None:
-        """Stay a member, and renew every lease."""
+    async def heartbeat(self, relay: LiveRelay, seconds: float) -> None:
+        """Stay among the live relays, and renew every lease."""
 
-    async def members(self) -> list[Member]: ...
+    async def relays(self) -> list[LiveRelay]: ...
 
     async def leases(self) -> list[Lease]: ...
 

@@ -21,8 +21,8 @@ class Acknowledgement(NamedTuple):
     written: Callable[[Sequence[Delivery]], None]
 
 
-class Claimed(NamedTuple):
-    """A message that was sent, and that a flow or a schedule has a claim on."""
+class Tracked(NamedTuple):
+    """A message that was sent, and that a flow or a schedule keeps track of."""
 
     message: Delivery
     result: str | None
@@ -70,11 +70,11 @@ class Settler:
     def __init__(self, store: SettleStore, *, delete: bool, on_due: Callable[[], None]) -> None:
         self._store, self._delete, self._on_due = store, delete, on_due
         self.acknowledgements = Queue(self._acknowledge, 5000)
-        self.claimed = Queue(self._acknowledge_claimed, 500)
+        self.tracked = Queue(self._acknowledge_tracked, 500)
         self.setbacks = Queue(self._record, 500)
 
     def stuck_since(self) -> float:
-        return min(queue.writing_since for queue in (self.acknowledgements, self.claimed, self.setbacks))
+        return min(queue.writing_since for queue in (self.acknowledgements, self.tracked, self.setbacks))
 
     def acknowledged(
         self,
@@ -82,9 +82,9 @@ class Settler:
         results: Mapping[str, str | None],
         written: Callable[[Sequence[Delivery]], None],
     ) -> None:
-        if claimed := [message for message in messages if message.role]:
-            for message in claimed:
-                self.claimed.add(Claimed(message, results.get(message.task_id), written))
+        if tracked := [message for message in messages if message.role]:
+            for message in tracked:
+                self.tracked.add(Tracked(message, results.get(message.task_id), written))
             messages = [message for message in messages if not message.role]
         if messages:
             self.acknowledgements.add(Acknowledgement(messages, written), len(messages))
@@ -102,8 +102,8 @@ class Settler:
             written(its_messages)
         return []
 
-    async def _acknowledge_claimed(self, items: list[Claimed]) -> list[Claimed]:
-        locked = await self._store.acknowledge_claimed([(item.message, item.result) for item in items])
+    async def _acknowledge_tracked(self, items: list[Tracked]) -> list[Tracked]:
+        locked = await self._store.acknowledge_tracked([(item.message, item.result) for item in items])
         for item in items:
             if item.message.task_id not in locked:
                 item.written([item.message])

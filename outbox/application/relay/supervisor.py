@@ -70,7 +70,7 @@ class Supervisor:
             "renewing leases": self._keep_houses,
             "scanning": self._scanner.step,
             "recording deliveries": self._settler.acknowledgements.step,
-            "recording steps and runs": self._settler.claimed.step,
+            "recording steps and runs": self._settler.tracked.step,
             "recording failures": self._settler.setbacks.step,
             "releasing due messages": partial(self._promoter.step, self._scanner.wake),
             "reporting outages": self._keep_reporting,

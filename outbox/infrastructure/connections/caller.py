@@ -4,10 +4,8 @@ from collections.abc import Coroutine, Sequence
 from typing import Any, Protocol
 
 from outbox.domain.errors import UnsupportedConnectionError
-from outbox.infrastructure.databases.dialects import MYSQL, POSTGRESQL, SQLITE, Dialect
+from outbox.infrastructure.databases.dialects import DIALECTS, Dialect
 from outbox.infrastructure.databases.session import Executor, Result
-
-_DIALECTS = {"postgresql": POSTGRESQL, "mysql": MYSQL, "mariadb": MYSQL, "sqlite": SQLITE}
 
 
 class Caller(Executor, Protocol):
@@ -32,8 +30,8 @@ def run_on(cursor: Any, sql: str, arguments: Sequence[Any]) -> Result:
 
 def dialect_named(name: str) -> Dialect:
     """The dialect of a database, as a framework names it."""
-    if name not in _DIALECTS:
+    if name not in DIALECTS:
         raise UnsupportedConnectionError(
             f"the connection is to {name}, and the outbox needs PostgreSQL, MySQL, MariaDB or SQLite"
         )
-    return _DIALECTS[name]
+    return DIALECTS[name]

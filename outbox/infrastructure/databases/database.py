@@ -144,6 +144,7 @@ class Borrowed:
         try:
             return await self._link.execute(sql, arguments)
         except Exception as error:
+            # Caught here too, because any error costs the pool its connections.
             if self.dialect.is_duplicate(error):
                 return Result((), 0)
             if monotonic() - began > self._timeout * 0.99:

@@ -50,6 +50,14 @@ def _base64(data: bytes) -> str:
 POSTGRESQL = Dialect("postgresql", _base64, schema="public.")
 MYSQL = Dialect("mysql", _base64, duplicate_code=1062)
 SQLITE = Dialect("sqlite", bytes)
+# As URLs and frameworks name them.
+DIALECTS = {
+    "postgresql": POSTGRESQL,
+    "postgres": POSTGRESQL,
+    "mysql": MYSQL,
+    "mariadb": MYSQL,
+    "sqlite": SQLITE,
+}
 
 
 @cache

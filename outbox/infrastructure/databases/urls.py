@@ -6,24 +6,17 @@ from typing import Any
 
 from outbox.domain.errors import SettingsError
 from outbox.infrastructure.databases.database import Database, Pool
-from outbox.infrastructure.databases.dialects import MYSQL, POSTGRESQL, SQLITE, Dialect
+from outbox.infrastructure.databases.dialects import DIALECTS, Dialect
 
-_DIALECTS = {
-    "postgresql": POSTGRESQL,
-    "postgres": POSTGRESQL,
-    "mysql": MYSQL,
-    "mariadb": MYSQL,
-    "sqlite": SQLITE,
-}
 _URL = re.compile(r"([a-z]+)(?:\+\w+)?://(.*)", re.IGNORECASE | re.DOTALL)
 
 
 def split_url(url: str) -> tuple[Dialect, str]:
     """The URL's database, and what follows its `://`."""
     found = _URL.fullmatch(url.strip())
-    if not found or found[1].lower() not in _DIALECTS:
+    if not found or found[1].lower() not in DIALECTS:
         raise SettingsError("the database URL must start with postgresql://, mysql:// or sqlite:///")
-    return _DIALECTS[found[1].lower()], found[2]
+    return DIALECTS[found[1].lower()], found[2]
 
 
 def open_database(url: str, *, size: int = 4, timeout: float = 30.0, create: bool = False) -> Database:

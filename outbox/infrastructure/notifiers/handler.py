@@ -3,10 +3,10 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import lru_cache
 from inspect import isawaitable
-from pathlib import PurePath
-from traceback import walk_tb
 
+from outbox.domain.calls import start
 from outbox.domain.delivery import (
     ACKNOWLEDGED,
     Acknowledged,
@@ -18,12 +18,13 @@ from outbox.domain.delivery import (
     Unavailable,
 )
 from outbox.domain.errors import InvalidMessageError, PermanentError
-from outbox.domain.handlers import DEFAULT_TIMEOUT, Handlers, Registration, Task, start
-from outbox.domain.payload import encode_json
+from outbox.domain.flow import encode_result
+from outbox.domain.handlers import DEFAULT_TIMEOUT, Handlers, Registration, Task
+from outbox.domain.policy import Policy
 from outbox.domain.status import Role
-from outbox.domain.text import describe
+from outbox.domain.text import describe, raised_at
 
-MAX_RESULT_BYTES = 64 * 1024
+DEFAULT_CONCURRENCY = 16
 
 _BUSY = Unavailable("every slot of the handler is taken by a call that is still running")
 _STILL_RUNNING = Unavailable("the handler's last call for this message timed out and is still running")
@@ -32,8 +33,12 @@ _CANCELLED = Refused("the handler was cancelled")
 
 class HandlerNotifier:
     def __init__(
-        self, handlers: Handlers, results_of: Callable[[str], Awaitable[Mapping[str, object]]]
+        self,
+        handlers: Handlers,
+        results_of: Callable[[str], Awaitable[Mapping[str, object]]],
+        policy_of: Callable[[str], Policy] = lambda _: Policy(),
     ) -> None:
+        self._policy_of = lru_cache(policy_of)
         self._handlers = handlers
         self._results_of = results_of
         # By handler and task id. A call stays here until it really ends, which may be after its time-out.
@@ -41,9 +46,8 @@ class HandlerNotifier:
 
     def limits(self, destination: str) -> Limits:
         if handler := self._handlers.registered(destination.removeprefix("handler:")):
-            return Limits(
-                batch=1, concurrency=handler.concurrency, timeout=handler.timeout, ceiling=handler.concurrency
-            )
+            slots = self._slots(handler, destination)
+            return Limits(batch=1, concurrency=slots, timeout=handler.timeout, ceiling=slots)
         return Limits(batch=1, concurrency=1, timeout=DEFAULT_TIMEOUT)
 
     async def send(self, batch: Sequence[Delivery], timeout: float) -> list[Outcome]:
@@ -56,6 +60,9 @@ class HandlerNotifier:
             for running in calls:
                 running.cancel()
             await asyncio.wait(calls, timeout=1)
+
+    def _slots(self, handler: Registration, destination: str) -> int:
+        return handler.concurrency or self._policy_of(destination).concurrency or DEFAULT_CONCURRENCY
 
     async def _send(self, message: Delivery, timeout: float) -> Outcome:
         name = message.destination.removeprefix("handler:")
@@ -71,13 +78,13 @@ class HandlerNotifier:
             except Exception as error:
                 return Unavailable(f"the results of earlier steps cannot be read: {describe(error)}")
 
-        calls = self._running[name]
-        if len(calls) >= handler.concurrency:
+        calls, slots = self._running[name], self._slots(handler, message.destination)
+        if len(calls) >= slots:
             # Only long enough for a cancelled call to end: this comes out of the message's own time.
             await asyncio.wait(calls.values(), timeout=timeout / 100, return_when=asyncio.FIRST_COMPLETED)
         if message.task_id in calls:
             return _STILL_RUNNING
-        if len(calls) >= handler.concurrency:
+        if len(calls) >= slots:
             return _BUSY
         running = calls[message.task_id] = asyncio.create_task(_run(handler, message, results, deadline))
         running.add_done_callback(lambda _: calls.pop(message.task_id))
@@ -104,23 +111,12 @@ async def _run(
     except asyncio.CancelledError, GeneratorExit:
         raise
     except BaseException as error:  # sys.exit() in a handler must not end the relay
-        return None if limit.expired() else Refused(describe(error) + _where(error))
+        return None if limit.expired() else Refused(describe(error) + raised_at(error))
     return _acknowledge(result) if message.role == Role.STEP and result is not None else ACKNOWLEDGED
-
-
-def _where(error: BaseException) -> str:
-    """The line that raised. A whole traceback would repeat the text of errors unredacted."""
-    *_, (frame, line) = walk_tb(error.__traceback__)
-    return f" ({PurePath(frame.f_code.co_filename).name}:{line})"
 
 
 def _acknowledge(result: object) -> Outcome:
     try:
-        body = encode_json("the handler's result", result)
+        return Acknowledged(encode_result(result))
     except InvalidMessageError as error:
-        return Invalid(str(error))
-    if len(body) > MAX_RESULT_BYTES:
-        return Invalid(
-            f"the handler's result is {len(body):,} bytes, over the limit of 64 KiB: return a reference"
-        )
-    return Acknowledged(body.decode())
+        return Invalid(f"the handler returned, but {error}")

@@ -16,8 +16,9 @@ import httpx
 import pyqwest
 
 from outbox.domain.delivery import ACKNOWLEDGED, Delivery, Invalid, Limits, Outcome, Refused, Unavailable
+from outbox.domain.endpoint import EndpointConfig
 from outbox.domain.errors import SettingsError
-from outbox.domain.handlers import EndpointConfig, Lookup
+from outbox.domain.handlers import Lookup
 from outbox.domain.notify import Endpoint, Http
 from outbox.infrastructure.notifiers.brief_cache import BriefCache
 from outbox.infrastructure.notifiers.http_answers import excerpt, failure
@@ -141,7 +142,11 @@ def _target(config: Http | EndpointConfig) -> _Target:
 
 
 def _headers(message: Delivery, target: _Target) -> dict[str, str]:
-    own = {name.lower(): header_value(value) for name, value in (message.headers or {}).items()}
+    own: dict[str, str] = {}
+    for name, value in (message.headers or {}).items():
+        # To HTTP, names that differ only in case are one header with a list of values.
+        before = f"{own[name.lower()]}, " if name.lower() in own else ""
+        own[name.lower()] = before + header_value(value)
     return {
         **target.defaults,
         **own,

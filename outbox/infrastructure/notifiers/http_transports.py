@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 import pyqwest
 from pyqwest.httpx import AsyncPyqwestTransport
 
+from outbox.domain.calls import in_thread
 from outbox.domain.errors import SettingsError
-from outbox.domain.handlers import in_thread
 from outbox.infrastructure.notifiers.brief_cache import BriefCache
 
 DNS_SECONDS = 30.0

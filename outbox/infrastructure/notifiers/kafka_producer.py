@@ -9,8 +9,8 @@ from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Producer
 
+from outbox.domain.calls import in_thread
 from outbox.domain.delivery import ACKNOWLEDGED, Delivery, Invalid, Outcome, Refused, Unavailable
-from outbox.domain.handlers import in_thread
 from outbox.domain.text import describe, error_text
 from outbox.infrastructure.notifiers.kafka_settings import KafkaSettings, Mode
 

@@ -5,7 +5,7 @@ from base64 import b64encode
 from collections.abc import Sequence
 from urllib.parse import quote
 
-from outbox.domain.handlers import signing_key
+from outbox.domain.endpoint import signing_key
 
 _UNENCODED = "".join(map(chr, range(0x21, 0x7F))).replace("%", "")
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import orjson
 
-from outbox.application.relay.ports import Lease, Member
+from outbox.application.relay.ports import Lease, LiveRelay
 from outbox.domain.instants import SECOND
 from outbox.infrastructure.databases.session import Session
 
@@ -13,18 +13,18 @@ class Houses:
     def __init__(self, session: Session) -> None:
         self._session = session
 
-    async def heartbeat(self, member: Member, seconds: float) -> None:
+    async def heartbeat(self, relay: LiveRelay, seconds: float) -> None:
         await self._session.run(
             "heartbeat",
-            owner=member.owner,
-            houses=sorted(member.houses),
-            sends_to=sorted(member.sends_to),
+            owner=relay.owner,
+            houses=sorted(relay.houses),
+            sends_to=sorted(relay.sends_to),
             lease=round(seconds * SECOND),
         )
 
-    async def members(self) -> list[Member]:
+    async def relays(self) -> list[LiveRelay]:
         return [
-            Member(owner, frozenset(orjson.loads(houses)), frozenset(orjson.loads(sends_to)))
+            LiveRelay(owner, frozenset(orjson.loads(houses)), frozenset(orjson.loads(sends_to)))
             for owner, houses, sends_to in await self._session.rows("relays")
         ]
 

@@ -29,7 +29,7 @@ class Outcomes:
         else:
             await self._database.run(statement, **_sent(messages))
 
-    async def acknowledge_claimed(self, sent: Sequence[tuple[Delivery, str | None]]) -> set[str]:
+    async def acknowledge_tracked(self, sent: Sequence[tuple[Delivery, str | None]]) -> set[str]:
         results = {it.task_id: result for it, result in sent if it.role == Role.STEP}
         runs = [it for it, _ in sent if it.role != Role.STEP]
         async with self._database.transaction() as session:

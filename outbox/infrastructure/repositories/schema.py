@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from outbox.domain.errors import SchemaError, SettingsError
-from outbox.domain.house import MAX_HOUSE_COUNT, house_number
+from outbox.domain.house import check_house_count, house_number
 from outbox.domain.status import UNFINISHED
 from outbox.infrastructure.databases.session import Session
 from outbox.infrastructure.databases.statements import split_script
@@ -28,8 +28,8 @@ async def check_schema(session: Session) -> None:
 
 async def upgrade(session: Session, house_count: int | None) -> list[int]:
     """Apply what is missing, in the session's transaction. Returns the versions applied."""
-    if house_count is not None and not (type(house_count) is int and 1 <= house_count <= MAX_HOUSE_COUNT):
-        raise SettingsError(f"the house count must be from 1 to {MAX_HOUSE_COUNT}")
+    if house_count is not None:
+        check_house_count(house_count)
     await session.run("lock_schema")
     try:
         applied = await _apply(session, house_count)

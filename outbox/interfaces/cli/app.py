@@ -1,5 +1,7 @@
 """The commands, by name."""
 
+from typing import Annotated
+
 import typer
 
 from outbox.interfaces.cli import dashboard, flow, repair, report, run, schedule
@@ -12,6 +14,25 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print("outbox", version("local-task-message"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 app.command()(run.migrate)
 app.command()(run.relay)
 app.command()(report.status)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from outbox.domain import typed
+from outbox.domain.destination import read_destination
 from outbox.domain.filter import Filter, status_set
-from outbox.domain.policy import read_destination
 
 if TYPE_CHECKING:
     from outbox.interfaces.operator import Operator

@@ -4,9 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from outbox.domain.errors import NotFoundError
 from outbox.domain.flow import StoredFlow
-from outbox.domain.text import check_name
 from outbox.interfaces.cli.common import AsJson, Config, Database, Limit, operate
 from outbox.interfaces.cli.output import console, show, show_json, table, text
 
@@ -58,21 +56,14 @@ def show_flow(
 
     from outbox.interfaces import views
 
-    check_name("a flow id", flow_id)
-
-    async def read(operator: Operator) -> StoredFlow:
-        if (flow := await operator.flows.get(flow_id)) is None:
-            raise NotFoundError(f"there is no flow {flow_id!r}: `outbox flow list` shows the latest")
-        return flow
-
     async def follow(operator: Operator) -> StoredFlow:
         with Live(console=console(stderr=True), transient=True) as live:
-            while (flow := await read(operator)).status == "running":
+            while (flow := await operator.flow(flow_id)).status == "running":
                 live.update(_steps(flow))
                 await asyncio.sleep(WATCH_SECONDS)
         return flow
 
-    flow = operate(database, config, follow if watch else read)
+    flow = operate(database, config, follow if watch else lambda it: it.flow(flow_id))
     if as_json:
         return show_json(views.flow(flow))
     return show(text(f"{flow.name} {flow.flow_id}: {flow.status}", "bold"), _steps(flow))

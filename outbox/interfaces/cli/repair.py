@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
+from outbox.domain.destination import read_destination
 from outbox.domain.errors import SettingsError
 from outbox.domain.filter import Filter
-from outbox.domain.policy import read_destination
 from outbox.interfaces.cli.common import (
     AsJson,
     Config,

@@ -11,11 +11,11 @@ import typer
 from typer import Option
 
 from outbox.domain import typed
+from outbox.domain.destination import notify_for
 from outbox.domain.errors import SettingsError
 from outbox.domain.message import TaskMessage
-from outbox.domain.notify import Endpoint, Handler, Http, Kafka, Notify, RabbitMQ, RocketMQ
-from outbox.domain.policy import read_destination
-from outbox.domain.schedule import Missed, Overlap, Schedule, ScheduleSummary
+from outbox.domain.notify import Notify, RabbitMQ, RocketMQ
+from outbox.domain.schedule import Missed, Overlap, Run, Schedule, ScheduleSummary
 from outbox.domain.timetable import zone_named
 from outbox.interfaces.cli.common import AsJson, Config, Database, Limit, operate
 from outbox.interfaces.cli.output import fields, show, show_json, table
@@ -147,8 +147,12 @@ def trigger(
     as_json: AsJson = False,
 ) -> None:
     """Start one more run, now."""
-    when = None if at is None else _read_date(at)
-    run = _operate(database, config, lambda it: it.trigger(name, when))
+
+    async def start(schedules: Schedules) -> Run:
+        today = datetime.now(zone_named((await schedules.get(name)).timezone)).date()
+        return await schedules.trigger(name, None if at is None else _read_date(at, today))
+
+    run = _operate(database, config, start)
     if as_json:
         return show_json(_plain(asdict(run)))
     return show(f"Started {run.run_id}, for {_time(run.scheduled_for)} UTC.")
@@ -162,24 +166,23 @@ def delete(name: str, database: Database = None, config: Config = None) -> None:
 
 
 def _operate[T](database: str | None, config: Path | None, work: Callable[[Schedules], Awaitable[T]]) -> T:
-    from outbox.infrastructure.repositories.schedules import Schedules
-
-    return operate(database, config, lambda operator: work(Schedules(operator.database)))
+    return operate(database, config, lambda operator: work(operator.schedules))
 
 
 def _read_notify(to: str, routing_key: str | None) -> Notify:
-    kind, _, name = read_destination(to).partition(":")
-    if kind == "rabbitmq":
-        return RabbitMQ(name, routing_key or "")
-    if kind == "rocketmq":
-        return RocketMQ(name, routing_key)
-    if routing_key is not None:
-        raise SettingsError("--routing-key is only for rabbitmq and rocketmq destinations")
-    named: dict[str, Callable[[str], Notify]] = {"kafka": Kafka, "endpoint": Endpoint, "handler": Handler}
-    return named[kind](name) if kind in named else Http(to.strip())
+    match notify_for(to), routing_key:
+        case notify, None:
+            return notify
+        case RabbitMQ(exchange), str(key):
+            return RabbitMQ(exchange, key)
+        case RocketMQ(topic), tag:
+            return RocketMQ(topic, tag)
+    raise SettingsError("--routing-key is only for rabbitmq and rocketmq destinations")
 
 
-def _read_date(text: str) -> date:
+def _read_date(text: str, today: date) -> date:
+    if (word := text.strip().lower()) in ("today", "yesterday"):
+        return today - timedelta(days=word == "yesterday")
     with suppress(ValueError):
         return date.fromisoformat(text.strip())
     return _read_time(text)

@@ -10,12 +10,10 @@ from starlette.requests import Request
 
 from outbox.application.reports import Overview
 from outbox.domain import typed
-from outbox.domain.errors import NotFoundError
+from outbox.domain.destination import read_destination
 from outbox.domain.filter import Filter, status_set
-from outbox.domain.policy import read_destination
 from outbox.domain.status import Status
 from outbox.domain.text import check_name
-from outbox.infrastructure.repositories.schedules import Schedules
 from outbox.infrastructure.repositories.throughput import SPAN, Throughput
 from outbox.interfaces import views
 from outbox.interfaces.monitoring_reading import LONGEST_REST, Reading
@@ -35,7 +33,7 @@ type Answer = Callable[[Request], Awaitable[object]]
 class Pages:
     def __init__(self, operator: Operator) -> None:
         self._operator = operator
-        self._schedules = schedules = Schedules(operator.database)
+        self._schedules = schedules = operator.schedules
         self._overview = Reading(self._read_overview)
         # It reads each row once, so a longer rest would save nothing.
         self._throughput = Reading(Throughput(operator.database).read, rest_factor=0)
@@ -91,8 +89,7 @@ class Pages:
         return _first_rows(list(map(views.flow_summary, found)))
 
     async def flow(self, request: Request) -> View:
-        if (flow := await self._operator.flows.get(flow_id := _name(request, "id"))) is None:
-            raise NotFoundError(f"there is no flow {flow_id!r}: it was never committed, or was purged")
+        flow = await self._operator.flow(_name(request, "id"))
         if len(flow.steps) > MOST_STEPS:
             steps = sorted(flow.steps.values(), key=lambda step: _URGENCY.get(step.status, 1))[:MOST_STEPS]
             flow = replace(flow, steps={step.name: step for step in steps})
