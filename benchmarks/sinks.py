@@ -27,7 +27,7 @@ PARTITIONS = 6
 
 class Kafka:
     def __init__(self, rig):
-        self.address = rig.options.kafka or rig.enter_context(servers.KafkaBroker("1g")).address
+        self.address = rig.options.kafka or rig.enter_context(servers.KafkaBroker(["-Xmx1g"])).address
         self.name = unique("outbox_bench")
         self._client = {"bootstrap.servers": self.address, "log_level": 2}
         self._admin = AdminClient(self._client)

@@ -51,7 +51,7 @@ def postgres():
 @pytest.fixture(scope="session")
 def mariadb():
     quick = {"innodb_flush_log_at_trx_commit": 2, "sync_binlog": 0, "loose_debug_no_sync": "ON"}
-    yield from serve(servers.MariaDB(quick))
+    yield from serve(servers.MariaDB(quick | {"innodb_buffer_pool_size": "768M"}))
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """The case of docs/runbook.md, played through the command line."""
 
 from collections import defaultdict
+from pathlib import Path
 
 import outbox
 from tests import servers
@@ -31,6 +32,7 @@ def test_forty_thousand_messages_for_a_wrong_url_are_repaired_and_arrive_in_orde
 
         app.accept(*(message(key, 0) for key in range(KEYS)))
         app.accept(*(message(key, turn) for turn in (1, 2, 3) for key in range(FOLLOWED)))
+        Path("outbox.toml").write_text('destinations."*".first_wait = "1h"')
         spawn_relay(postgres_url)
         eventually(
             lambda: (counts := app.counts()).get("dead") == KEYS // 2 and counts.get("held") == 3 * FOLLOWED,

@@ -19,12 +19,13 @@ class KafkaBroker(Server):
     sasl_username = "outbox"
     sasl_password = "throwaway-password"
 
-    def __init__(self, heap="512m"):
+    def __init__(self, jvm=("-Xmx512m", "-XX:TieredStopAtLevel=1")):
+        """By default the JVM compiles little, and so starts quickly."""
         super().__init__()
         self.port, self._sasl_port, self._controller_port = free_port(), free_port(), free_port()
         self.address = f"{HOST}:{self.port}"
         self.sasl_address = f"{HOST}:{self._sasl_port}"
-        self._heap = heap
+        self._jvm = jvm
 
     def install(self):
         self._java = java(f"kafka-{VERSION}", ARTIFACTS)
@@ -128,7 +129,7 @@ class KafkaBroker(Server):
     def _launch(self):
         from confluent_kafka import KafkaException
 
-        options = [f"-Xmx{self._heap}", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
+        options = [*self._jvm, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
         self._spawn(*self._java, *options, "kafka.Kafka", "server.properties")
         self._wait_until(lambda: listens(self.port) and listens(self._sasl_port))
         admin = self._admin()
