@@ -42,8 +42,13 @@ def test_an_app_that_fails_to_import_is_an_error_and_not_work_left(sqlite_url, t
     assert "KeyError: 'missing' (boom.py:1)" in one_line(ended.stderr)
 
 
+def test_a_url_given_without_its_flag_is_quoted_without_its_password(command):
+    printed = command("status", "postgresql://user:MARKER@host/db", code=2)
+    assert "unexpected extra argument" in printed and "MARKER" not in printed
+
+
 def test_help_and_version(command):
-    assert "retarget" in command(code=2)
+    assert command(code=2).startswith("Usage: outbox")
     assert command("--version").split() == ["outbox", version("local-task-message")]
 
 
@@ -87,7 +92,6 @@ def test_a_bad_flag_stops_a_relay_at_its_start(sqlite_url, arguments, complaint)
         (["pause", "kafka:"], "kafka:orders"),
         (["pause", "handler:*"], "name each"),
         (["pause", "api.example/hooks/MARKER"], "'api.example' is not a destination"),
-        (["status", "postgresql://user:MARKER@host/db"], "unexpected extra argument"),
         (["purge", "--older-than", "6M"], "minutes or months"),
         (["retarget", "x", "--url", "example.test/MARKER"], "http:// or https://"),
         (["retarget", "x"], "exactly one of"),

@@ -14,9 +14,9 @@ def main(argv: list[str] | None = None) -> None:
     try:
         raise SystemExit(app(argv, prog_name="outbox", standalone_mode=False) or 0)
     except OutboxError as error:
-        complaint = printable(str(error))
+        print(f"error: {printable(str(error))}", file=sys.stderr)
     except TyperException as error:
         # It quotes the arguments, and one may be a URL.
-        complaint = "\n".join(map(printable, redact(error.format_message()).split("\n")))
-    print(f"error: {complaint}", file=sys.stderr)
+        error.message = redact(error.message)
+        error.show()  # type: ignore[attr-defined]
     raise SystemExit(2)
