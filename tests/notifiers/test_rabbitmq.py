@@ -77,7 +77,8 @@ def test_a_blocked_connection_is_unavailable_and_probes_pile_up_no_copies(run, r
 
 
 def test_a_restart_loses_nothing_that_was_confirmed_and_the_next_send_reconnects(run, rabbitmq, notifier):
-    exchange, key, queue = rabbitmq.new_queue()
+    # No binding: just after a crash, the broker may not route by one that was new.
+    exchange, key, queue = rabbitmq.new_queue("")
     before, after = (delivery(RabbitMQ(exchange, key)) for _ in range(2))
     assert run(send_one(notifier, before)) is ACKNOWLEDGED
     rabbitmq.kill()
@@ -85,7 +86,8 @@ def test_a_restart_loses_nothing_that_was_confirmed_and_the_next_send_reconnects
         assert isinstance(run(send_one(notifier, after, 5)), Unavailable)
     finally:
         rabbitmq.start()
-    assert run(send_one(notifier, after)) is ACKNOWLEDGED
+    outcome = until(lambda: not isinstance(it := run(send_one(notifier, after)), Refused) and it)
+    assert outcome is ACKNOWLEDGED
     assert [it.message_id for it in rabbitmq.read(queue)] == [before.task_id, after.task_id]
 
 
